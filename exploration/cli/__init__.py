@@ -1,0 +1,26 @@
+"""The command line: parse, call, print. Commands import what they need, so that --help is quick."""
+
+import sys
+
+import typer
+
+from exploration.cli import experiments, logs, models, reports, services
+from exploration.errors import UserError
+
+app = typer.Typer(
+    help="Decide how a search-ads system should explore cold ads.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (experiments, reports, logs, models, services):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

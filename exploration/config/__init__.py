@@ -1,0 +1,1 @@
+"""What users set: the spec, model files and the environment."""

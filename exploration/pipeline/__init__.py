@@ -1,0 +1,1 @@
+"""The four steps of an experiment day, and the work that the CLI and the DAGs share."""
