@@ -1,0 +1,1 @@
+"""Starting and stopping PostgreSQL, Airflow and the MLflow server."""
