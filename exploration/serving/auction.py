@@ -30,6 +30,15 @@ def fates(bids: np.ndarray, pctrs: np.ndarray, positions: np.ndarray, auction: A
     return _fates(bids, pctrs, positions, auction.aqf, auction.reserve)
 
 
+@compiled
+def shown_rows(positions: np.ndarray) -> np.ndarray:
+    rows, count = np.empty(len(positions) + 1, np.int64), np.uint64(0)
+    for i in range(len(positions)):
+        rows[count] = i
+        count += np.uint64(positions[i] > 0)
+    return rows[:count]
+
+
 @inlined
 def _fate(bid: float, pctr: float, aqf: float, reserve: float) -> int:
     """An ad that is kept counts as outranked until it is given a slot."""

@@ -26,7 +26,7 @@ class Page(NamedTuple):
 def decide(candidates: Candidates, policy: Policy) -> Page:
     explored = toss(candidates.keys, policy.epsilon)
     pctrs = candidates.pctrs.copy()
-    if len(explored):
+    if policy.epsilon:
         policy.boost(candidates, explored, pctrs)
         if not _enforce(candidates.offsets, candidates.pctrs, candidates.blacklisted, explored, pctrs):
             raise UserError(
