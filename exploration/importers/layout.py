@@ -1,0 +1,96 @@
+"""How a table format is declared: its columns, what each may hold, and rules across a row."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+_NO_VALUE = "('', 'na', 'n/a', 'nan', 'null', 'none')"
+
+
+class Kind(NamedTuple):
+    """SQL over a cell's text, {cell}. {number} and {time} are that text as this file spells them."""
+
+    value: str
+    expected: str
+    empty: str = f"lower(trim({{cell}})) IN {_NO_VALUE}"
+    valid: str = "true"
+    type: str = "DOUBLE"
+
+
+def number(low: float, high: float) -> Kind:
+    return Kind(
+        "{number}", f"a number from {low:,.0f} to {high:,.0f}", valid=f"{{value}} BETWEEN {low} AND {high}"
+    )
+
+
+def whole(low: int, high: int) -> Kind:
+    valid = f"{{value}} BETWEEN {low} AND {high} AND {{value}} = floor({{value}})"
+    return Kind("{number}", f"a whole number from {low:,} to {high:,}", valid=valid, type="INTEGER")
+
+
+_TEXT = "nullif(nfc_normalize(trim({cell}, ' \t\u00a0')), '')"
+TEXT = Kind(_TEXT, "text without a NUL character", "true", "NOT contains({cell}, chr(0))", "VARCHAR")
+DIGITS = Kind(
+    r"nullif(regexp_extract({cell}, '^\s*(\d+)(\.0+)?\s*$', 1), '')", "an id in digits", type="VARCHAR"
+)
+FLAG = Kind(
+    "coalesce({number}, try_cast(trim({cell}) AS BOOLEAN)::INTEGER)",
+    "0, 1, true or false",
+    valid="{value} IN (0, 1)",
+    type="BOOLEAN",
+)
+TIME = Kind(
+    "{time}",
+    "a time from 1990 to 2099 (for an unusual spelling, give --date-format)",
+    valid="{value} >= '1990-01-01' AND {value} < '2100-01-01'",
+    type="TIMESTAMP",
+)
+
+
+class Column(NamedTuple):
+    kind: Kind
+    header: str | None = None
+    """What files call it, if not by our name."""
+    filled: bool = False
+    """Whether every row needs a value, once the file has the column."""
+    null: str | None = None
+    """A value, as SQL, that stands for none."""
+
+
+class Rule(NamedTuple):
+    """A row is bad where `broken` holds. A file that lacks one of the columns is not held to it."""
+
+    columns: tuple[str, ...]
+    broken: str
+    problem: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    columns: dict[str, Column]
+    required: tuple[str, ...]
+    rules: tuple[Rule, ...] = ()
+    headerless: tuple[tuple[str, ...], ...] = ()
+    """The orders of columns in which a file of numbers may come with no header."""
+    further: str | None = None
+    """A pattern for the names of other columns to keep, as text."""
+
+    def header(self, name: str) -> str:
+        return self.columns[name].header or name
+
+    def requiring(self, required: Iterable[str], without: Iterable[str] = ()) -> "Layout":
+        """The layout for a command that needs some columns, and has no use for others."""
+        columns = {name: column for name, column in self.columns.items() if name not in set(without)}
+        return replace(self, columns=columns, required=tuple(required))
+
+
+def key(header: str) -> str:
+    """What is left of a header without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
+
+
+def snake_case(header: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()))
