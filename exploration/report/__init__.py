@@ -1,0 +1,1 @@
+"""A report's JSON as a terminal table, a page and a CSV file."""

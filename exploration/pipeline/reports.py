@@ -1,0 +1,67 @@
+"""The report step, and the stored reports that it leaves."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from exploration.analysis import TABLES, Report, Study, Tally, report_on
+from exploration.config.environment import Environment
+from exploration.errors import UserError
+from exploration.pipeline import experiments
+from exploration.pipeline.connection import connect
+from exploration.report import files, html, wording
+from exploration.storage import catalog, days, results, trainings
+from exploration.storage.experiments import Experiment
+
+_MODEL_COLUMNS = ("day", "arm", "model", "run_id", "challenger", "champion", "decision", "reason")
+
+
+def summarise(connection: Connection, experiment: Experiment, day: int) -> str:
+    """Stores the report as of `day`, and returns a line about it."""
+    tally = _tally(connection, experiment, day)
+    models = [
+        {column: getattr(training, column) for column in _MODEL_COLUMNS}
+        for training in trainings.history(connection, experiment.id)
+        if training.day <= day
+    ]
+    report = report_on(tally) | {"models": models, "spec": experiment.spec.model_dump(mode="json")}
+    report["notes"] += wording.kept_models(models)
+    results.save(connection, experiment.id, report)
+    results.save_tally(connection, experiment.id, tally)
+    return wording.headline(report)
+
+
+def latest(name: str) -> Report | None:
+    experiment = experiments.get(name)
+    with connect().transaction() as connection:
+        return results.latest(connection, experiment.id)
+
+
+def finished(name: str) -> Report:
+    if report := latest(name):
+        return report
+    raise UserError(f"Experiment {name!r} has not finished a day, so it has no report yet.")
+
+
+def page(name: str) -> str:
+    return html.render(finished(name))
+
+
+def write_page(name: str) -> Path:
+    content = page(name)
+    return files.write(Environment().folder("reports") / f"{name}.html", content)
+
+
+def _tally(connection: Connection, experiment: Experiment, day: int) -> Tally:
+    study = Study.of(
+        experiment.spec,
+        experiment.evidence,
+        catalog=catalog.read(connection, experiment.id),
+        assumptions=experiment.assumptions,
+    )
+    saved = results.load_tally(connection, experiment.id, study, day - 1)
+    earlier = [] if saved else [each for each in days.logged_days(connection, experiment.id) if each < day]
+    tally = saved or Tally(study)
+    for each in [*sorted(earlier), day]:
+        tally.add(each, days.read_totals(connection, experiment.id, each, TABLES))
+    return tally
