@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 _NO_VALUE = "('', 'na', 'n/a', 'nan', 'null', 'none')"
@@ -80,11 +79,6 @@ class Layout:
 
     def header(self, name: str) -> str:
         return self.columns[name].header or name
-
-    def requiring(self, required: Iterable[str], without: Iterable[str] = ()) -> "Layout":
-        """The layout for a command that needs some columns, and has no use for others."""
-        columns = {name: column for name, column in self.columns.items() if name not in set(without)}
-        return replace(self, columns=columns, required=tuple(required))
 
 
 def key(header: str) -> str:

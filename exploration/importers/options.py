@@ -1,7 +1,7 @@
 """What a user can say about a file that its content does not settle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 
@@ -20,3 +20,9 @@ class ReadOptions:
     quotes: bool = True
     bad_rows: Path | None = None
     """Where to set bad rows aside. Without it the first one stops the reading."""
+
+    def without(self, *columns: str) -> "ReadOptions":
+        """For a command that has no use for these columns of ours, whatever they hold."""
+        unused = {ours: theirs for ours, theirs in self.columns.items() if ours.lower() in columns}
+        mapped = {ours: theirs for ours, theirs in self.columns.items() if ours not in unused}
+        return replace(self, columns=mapped, ignore=(*self.ignore, *columns, *unused.values()))

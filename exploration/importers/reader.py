@@ -29,7 +29,7 @@ class Reader:
         self.set_aside = 0
         self._sources: list[tuple[int, Source]] = []
         space.run("CREATE TABLE rows (row BIGINT, fault VARCHAR, original VARCHAR)")
-        with _explained("--timezone"):
+        with explained("--timezone"):
             space.run(f"SET TimeZone = {literal(options.timezone)}")
 
     @property
@@ -38,7 +38,7 @@ class Reader:
 
     def read(self, path: Path) -> tuple[list[str], int]:
         """Adds a file's rows. Returns the columns that it has, and how many good rows."""
-        with _explained(path):
+        with explained(path):
             source = open_source(path, self.layouts, self.options, self.space)
             self.layouts = [fitting(source, self.layouts)]
             found = match(source, self.layout)
@@ -159,7 +159,7 @@ def _cell_checks(column: Column, parts: dict[str, str], said: str, mark: str) ->
 
 
 @contextmanager
-def _explained(subject: Path | str) -> Iterator[None]:
+def explained(subject: Path | str) -> Iterator[None]:
     """Words what the libraries say of a file that they cannot read."""
     try:
         yield

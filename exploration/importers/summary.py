@@ -1,0 +1,110 @@
+"""A log's totals, and what it can and cannot support."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import NamedTuple
+
+from exploration.importers.merging import DATE
+from exploration.importers.workspace import Workspace, identifier
+from exploration.records import MICROS
+
+Counts = Counter[str]
+"""Named as in _OF_ROWS and _OF_SEARCHES, and `filled X` for the rows with a value in column X."""
+
+_OF_ROWS = {
+    "rows": "count(*)",
+    "unshown": "count(ad_id) - count(position)",
+    "impressions": "sum(coalesce(impressions, 1)) FILTER (position > 0)",
+    "clicks": "sum(click)",
+    "revenue": f"sum(floor(price * {MICROS} + 0.5)::BIGINT) FILTER (click > 0)",
+    "clicks without a bid": "sum(click) FILTER (bid IS NULL)",
+}
+_OF_SEARCHES = {"searches": "count(*)", "adless": "count_if(adless)", "crowded": "count_if(crowded)"}
+
+
+def daily_counts(space: Workspace, columns: Iterable[str]) -> dict[date, Counts]:
+    filled = {f"filled {name}": f"count({identifier(name)})" for name in columns}
+    days: dict[date, Counts] = {}
+    for table, sums in (("rows", _OF_ROWS | filled), ("searches", _OF_SEARCHES)):
+        for day, *counts in space.all(
+            f"SELECT {DATE}, {', '.join(sums.values())} FROM {table} GROUP BY 1 ORDER BY 1"
+        ):
+            days.setdefault(day, Counter()).update(
+                {name: int(n or 0) for name, n in zip(sums, counts, strict=True)}
+            )
+    return days
+
+
+class Gap(NamedTuple):
+    sentence: str
+    measures: tuple[str, ...] = ()
+    """Those of `records.MEASURES` and `records.AD_MEASURES` that would be wrong."""
+
+
+_FATES = ("filtered", "under_reserve", "outranked")
+_BOOSTS = ("boosted", "boosts", "eligible", "cleared", "boosted_clicks")
+
+
+def gaps(counts: Counts) -> dict[str, Gap]:
+    """What the log lacks, by name, and what follows from that."""
+    ads = counts["filled ad_id"]
+    # fmt: off
+    possible = {
+        "search_id": (not counts["searches"], Gap(
+            "The log has no search ids, so searches cannot be counted and overlapping files cannot be noticed.")),
+        "time": (not counts["filled time"], Gap("The log has no times, so it counts as one day.")),
+        "user_id": (counts["searches"] and counts["filled user_id"] < counts["rows"], Gap(
+            f"{_lacking(counts, 'user_id', counts['rows'])}. Each such search counts as a user of its own, "
+            "which makes intervals too narrow if people search more than once.")),
+        "query": (not counts["filled query"], Gap("The log has no queries, so all count as one.")),
+        "adless": (counts["searches"] and not counts["adless"] and counts["filled position"] == ads, Gap(
+            "Every search in the log shows an ad. If those with none were left out, RPM, CY and NFP are per "
+            "search with an ad: too high, and their lifts are biased if an arm changes how many searches get one.")),
+        "unshown": (not counts["unshown"], Gap(
+            "The log has no unshown ads, so it cannot say how often ads were matched or why they went unshown.",
+            _FATES)),
+        "price": (not counts["filled price"], Gap(
+            "The log has no prices, so revenue, RPM, PPC and eCPM are unknown.", ("revenue",))),
+        "bid": (counts["filled bid"] < ads, Gap(
+            f"{_lacking(counts, 'bid', ads)}, so the reserve's effect"
+            + (" and the value of clicks are unknown." if counts["clicks without a bid"] else " is unknown."),
+            (*_FATES, *["value"] * (counts["clicks without a bid"] > 0 or not counts["filled bid"])))),
+        "pctr": (counts["filled pctr"] < ads, Gap(
+            f"{_lacking(counts, 'pctr', ads)}, so predictions cannot be compared with clicks.",
+            ("matched_pctr", "predicted", *_FATES))),
+        "boosted_pctr": (not counts["filled boosted_pctr"] or not counts["filled pctr"], Gap(
+            "The log does not have both pctr and boosted_pctr, so boosted ads cannot be told from others.",
+            _BOOSTS)),
+    }
+    # fmt: on
+    return {name: gap for name, (holds, gap) in possible.items() if holds}
+
+
+def _lacking(counts: Counts, column: str, rows: int) -> str:
+    filled = counts[f"filled {column}"]
+    return f"{rows - filled:,} of {rows:,} rows have no {column}" if filled else f"The log has no {column}"
+
+
+_USES: Mapping[str, tuple[str, ...]] = {
+    "training a click model": ("position",),
+    "an experiment on a fitted market": ("position", "query"),
+    "analysing a bucket test": ("search_id", "arm"),
+    "replaying its recorded auctions": ("search_id", "time", "query", "bid", "unshown ads"),
+    "what-if estimates": ("search_id", "propensity"),
+}
+
+
+def uses(counts: Counts) -> dict[str, list[str]]:
+    """Each use of a log, to what this one lacks for it."""
+    has = {name.removeprefix("filled ") for name, count in counts.items() if count}
+    has |= {"unshown ads"} if counts["unshown"] else set()
+    return {use: [need for need in needs if need not in has] for use, needs in _USES.items()}
+
+
+def cold_ads_sql(rows: str, weights: tuple[float, ...], n_th: float) -> str:
+    """Counts the ads, and those that end cold, in DuckDB or Postgres. A logged `n` knows earlier history."""
+    weight = " ".join(f"WHEN position = {at} THEN {weight}" for at, weight in enumerate(weights, 1))
+    ec = f"sum(coalesce(impressions, 1) * CASE {weight} WHEN position > 0 THEN {weights[-1]} ELSE 0 END)"
+    ads = f"SELECT greatest(max(n), {ec}) AS n FROM {rows} WHERE ad_id IS NOT NULL GROUP BY ad_id"
+    return f"SELECT count(*), count(*) FILTER (WHERE n < {n_th}) FROM ({ads}) AS ads"

@@ -1,0 +1,147 @@
+"""Stores a log, or adds files to it, in one transaction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from exploration.config.auction import Auction
+from exploration.config.section import check_name
+from exploration.errors import UserError
+from exploration.importers.files import files_in
+from exploration.importers.formats import LOG
+from exploration.importers.log import TYPES, Delivery, complete, deliver, log_reader
+from exploration.importers.merging import DATE, day_is, group_days, merge
+from exploration.importers.options import ReadOptions
+from exploration.importers.reader import Reader
+from exploration.importers.summary import cold_ads_sql, daily_counts
+from exploration.importers.workspace import Workspace, identifier, workspace
+from exploration.pipeline.connection import connect
+from exploration.pipeline.logs import load
+from exploration.storage import logs as store
+from exploration.storage.logs import Log
+
+COLD_BELOW = 500
+
+
+@dataclass(frozen=True)
+class Imported:
+    log: Log
+    delivery: Delivery
+    new_days: list[date]
+    restated_days: list[date]
+    duplicates: int
+    set_aside: int
+    unused_columns: list[str]
+
+
+def import_log(
+    paths: Sequence[Path],
+    name: str,
+    options: ReadOptions | None = None,
+    *,
+    anew: bool = False,
+    progress: Callable[[str], object] = lambda _: None,
+) -> Imported:
+    """Adds the files and folders to the named log or, if `anew`, makes them all that it holds."""
+    check_name(name)
+    for path in paths:
+        files_in(path)  # a slip in a path should not have to wait for Postgres to start
+    with connect().transaction() as connection, workspace() as space:
+        store.hold(connection, name)
+        old = store.find(connection, name)
+        base = None if anew else old
+        progress("Reading and checking")
+        reader = _reader(space, options or ReadOptions(), base)
+        delivery = deliver(reader, paths, store.files(connection, base) if base else {})
+        if old and anew:
+            store.update(connection, replace(old, name=f"{name} (replaced)"))
+        log = base or store.create(connection, name, reader.layout.name)
+        imported = _store(connection, reader, log, delivery, progress)
+        if old and anew:
+            store.delete(connection, old)
+        store.publish(connection, imported.log, imported.new_days)
+        return imported
+
+
+def _reader(space: Workspace, options: ReadOptions, log: Log | None) -> Reader:
+    if log is None:
+        return log_reader(space, options)
+    if options.format not in (None, log.format):
+        raise UserError(f"The log {log.name!r} has the format {log.format}. Use another name, or --replace.")
+    reader = log_reader(space, replace(options, format=log.format))
+    reader.add_columns({name: TYPES.get(name, "VARCHAR") for name in log.columns})
+    reader.last_row = log.last_row
+    return reader
+
+
+def _store(
+    connection: Connection, reader: Reader, log: Log, delivery: Delivery, progress: Callable[[str], object]
+) -> Imported:
+    space, columns = reader.space, list(reader.columns)
+    complete(space)
+    near = _days_near(space, log)
+    load(connection, space, log, near, log.columns)
+    before = _fingerprints(space, columns, f"row <= {log.last_row}") if near else {}
+    duplicates = merge(reader) + sum(file.rows for file in delivery.repeated)
+    after = _fingerprints(space, columns, "true") if near else {}
+    counts = daily_counts(space, columns)
+    changed = [day for day in sorted({*counts, *near}) if day not in before or before[day] != after.get(day)]
+    group_days(space)
+    log = replace(
+        log,
+        revision=log.revision + bool(changed),
+        columns=columns,
+        further=[name for name in columns if name not in (*LOG.columns, "impressions")],
+        last_row=reader.last_row,
+        duplicates=log.duplicates + duplicates,
+        set_aside=log.set_aside + reader.set_aside,
+    )
+    for at, day in enumerate(changed, 1):
+        progress(f"Storing day {at} of {len(changed)}")
+        store.write_day(connection, log, day, counts.get(day, {}), _day_rows(space, log, day))
+    for file in delivery.files:
+        store.add_file(connection, log, file.path, file.digest, file.rows)
+    store.update(connection, _with_cold_ads(connection, space, log, {*near}, changed) if changed else log)
+    return Imported(
+        store.find(connection, log.name) or log,
+        delivery,
+        new_days=[day for day in changed if day not in log.days],
+        restated_days=[day for day in changed if day in log.days],
+        duplicates=duplicates,
+        set_aside=reader.set_aside,
+        unused_columns=list(reader.unused),
+    )
+
+
+def _days_near(space: Workspace, log: Log) -> list[date]:
+    """The stored days that may hold rows of the new rows' searches, since a search lasts under a day."""
+    new = space.all(f"SELECT DISTINCT {DATE} FROM rows") if log.days else []
+    return sorted(log.days.keys() & {day + timedelta(shift) for (day,) in new for shift in (-1, 0, 1)})
+
+
+def _fingerprints(space: Workspace, columns: list[str], where: str) -> dict[date, int]:
+    content = ", ".join(map(identifier, columns))
+    return dict(space.all(f"SELECT {DATE}, sum(hash(row, {content})) FROM rows WHERE {where} GROUP BY 1"))
+
+
+def _day_rows(space: Workspace, log: Log, day: date) -> pa.RecordBatchReader:
+    cells = [identifier(name) for name in log.columns if name not in log.further]
+    if log.further:
+        cells.append(f"[{', '.join(map(identifier, log.further))}] AS further")
+    return space.batches(f"SELECT row, {', '.join(cells)} FROM rows WHERE {day_is(day)}")
+
+
+def _with_cold_ads(
+    connection: Connection, space: Workspace, log: Log, loaded: set[date], changed: list[date]
+) -> Log:
+    weights = Auction().position_weights
+    if loaded >= log.days.keys():
+        ads, cold = space.all(cold_ads_sql("rows", weights, COLD_BELOW))[0]
+    else:
+        query = cold_ads_sql(store.rows_sql(log, {*log.days, *changed}), weights, COLD_BELOW)
+        ads, cold = connection.exec_driver_sql(query).one()
+    return replace(log, ads=ads, cold_ads=cold)
