@@ -1,6 +1,7 @@
 """Running totals for each user or each query."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,18 +18,6 @@ class Ledger(NamedTuple):
     def empty(cls) -> "Ledger":
         return cls(np.empty(0, np.int64), np.empty((0, len(COLUMNS))))
 
-    @classmethod
-    def of(cls, table: pa.Table, key: str) -> "Ledger":
-        keys = table[key].to_numpy().astype(np.int64, copy=False)
-        order = np.argsort(keys)
-        keys, sums = keys[order], np.empty((len(keys), len(COLUMNS)))
-        for column, name in enumerate(COLUMNS):
-            sums[:, column] = table[name].to_numpy()[order]
-        starts = _starts(keys)
-        return (
-            cls(keys, sums) if len(starts) == len(keys) else cls(keys[starts], np.add.reduceat(sums, starts))
-        )
-
     def at(self, keys: np.ndarray) -> np.ndarray:
         """The sums of these keys, with zeros for those that are not here."""
         if not len(self.keys):
@@ -38,12 +27,33 @@ class Ledger(NamedTuple):
         sums[self.keys[rows] != keys] = 0
         return sums
 
-    def table(self, key: str) -> pa.Table:
-        return pa.table([self.keys, *(column.astype(np.int64) for column in self.sums.T)], [key, *COLUMNS])
+    def table(self) -> pa.Table:
+        return pa.table([self.keys, *(column.astype(np.int64) for column in self.sums.T)], ["key", *COLUMNS])
+
+    @classmethod
+    def restore(cls, table: pa.Table) -> "Ledger":
+        sums = np.stack([table[name].to_numpy() for name in COLUMNS], axis=1, dtype=float)
+        return cls(table["key"].to_numpy(), sums)
 
 
-def merged(ledgers: Iterable[Ledger]) -> Ledger:
-    parts = [ledger for ledger in ledgers if len(ledger.keys)]
+def ledgers(table: pa.Table, key: str, by: Sequence[str]) -> dict[tuple[int, ...], Ledger]:
+    """A table of totals, with one row a key and group, as a ledger for each group of the `by` columns."""
+    keys, groups = table[key].to_numpy().astype(np.int64), np.zeros(len(table), np.int64)
+    for name in by:
+        groups = groups << 16 | table[name].to_numpy()
+    order = np.argsort(keys)
+    order = order[np.argsort(groups[order], kind="stable")]
+    keys, sums = keys[order], np.empty((len(keys), len(COLUMNS)))
+    for column, name in enumerate(COLUMNS):
+        sums[:, column] = table[name].to_numpy()[order]
+    return {
+        tuple(table[name][order[start]].as_py() for name in by): Ledger(keys[start:end], sums[start:end])
+        for start, end in pairwise([*_starts(groups[order]), len(keys)])
+    }
+
+
+def merged(parts: Iterable[Ledger]) -> Ledger:
+    parts = [part for part in parts if len(part.keys)]
     if len(parts) < 2:
         return parts[0] if parts else Ledger.empty()
     keys = union(part.keys for part in parts)

@@ -69,7 +69,7 @@ def _entry(variances: dict[int, float], widths: list[float], days: int, lift: fl
     entry: Report = {"days_needed": needed, "detectable_lift": expm1(detectable[days - 1])}
     if needed is None:
         entry["reason"] = (
-            f"No run of up to {MAX_DAYS:,} days shows this lift; the smallest is {expm1(min(detectable)):.1%}. "
-            "It takes more traffic."
+            f"It takes more traffic: no run of up to {MAX_DAYS:,} days shows a lift "
+            f"under {expm1(min(detectable)):.1%}."
         )
     return entry

@@ -5,17 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
 
 from exploration.analysis import drift
 from exploration.analysis.ads import AdTally
 from exploration.analysis.intervals import critical_value
-from exploration.analysis.ledger import Ledger, merged
-from exploration.analysis.lifts import Moments, comparable, compare, missing, sampling_variance, undefined
+from exploration.analysis.ledger import Ledger, ledgers, merged
+from exploration.analysis.lifts import Moments, comparable, compare, missing, undefined
 from exploration.analysis.metrics import METRICS
 from exploration.analysis.study import Report, Study
-from exploration.records import TOTALS, Totals
+from exploration.records import Totals
 
 TABLES = ("user_totals", "query_totals", "ad_totals")
 """Those of a day's totals that a tally reads."""
@@ -44,13 +43,13 @@ class Tally:
         if self.day and day <= self.day:
             raise ValueError(f"day {day} cannot follow day {self.day}")
         self.ads.add(day, totals["ad_totals"])
+        users = ledgers(totals["user_totals"], "user_key", ("arm", "device"))
         if day <= 0:
             if self.study.settings.cuped:
-                self.before = merged([self.before, Ledger.of(totals["user_totals"], "user_key")])
+                self.before = merged([self.before, *users.values()])
             return
         self.day = day
-        users = dict(_ledgers(totals["user_totals"], "user_key", ("arm", "device")))
-        queries = dict(_ledgers(totals["query_totals"], "query", ("arm",))) if self.study.isolated else {}
+        queries = ledgers(totals["query_totals"], "query", ("arm",)) if self.study.isolated else {}
         for running, today in (self.users, users), (self.queries, queries):
             for key, ledger in today.items():
                 running[key] = merged([running[key], ledger])
@@ -72,10 +71,10 @@ class Tally:
         rest = {"day": self.day, "days": self.days, "scatter": self.scatter, "counts": counts}
         yield "rest", pa.table({"json": [json.dumps(rest)]})
         yield "ads", ads
-        yield "before", self.before.table("key")
-        for kind, ledgers in ("users", self.users), ("queries", self.queries):
-            for key, ledger in ledgers.items():
-                yield " ".join([kind, *map(str, key)]), ledger.table("key")
+        yield "before", self.before.table()
+        for kind, running in ("users", self.users), ("queries", self.queries):
+            for key, ledger in running.items():
+                yield " ".join([kind, *map(str, key)]), ledger.table()
 
     @classmethod
     def restore(cls, study: Study, tables: Iterable[tuple[str, pa.Table]]) -> Self:
@@ -87,9 +86,9 @@ class Tally:
             elif kind == "ads":
                 ads = table
             elif kind == "before":
-                tally.before = Ledger.of(table, "key")
+                tally.before = Ledger.restore(table)
             else:
-                getattr(tally, kind)[tuple(map(int, key))] = Ledger.of(table, "key")
+                getattr(tally, kind)[tuple(map(int, key))] = Ledger.restore(table)
         tally.day, tally.days, tally.scatter = rest["day"], rest["days"], rest["scatter"]
         tally.ads.restore(ads, rest["counts"])
         return tally
@@ -139,16 +138,3 @@ def segment(
         else:
             metrics[key] = compare(metric, mine, moments[study.baseline], critical, drifts.get(key, 0))
     return {"searches": mine.total("searches"), "users": mine.users, "metrics": metrics}
-
-
-def _ledgers(table: pa.Table, key: str, by: Sequence[str]) -> Iterator[tuple[tuple[int, ...], Ledger]]:
-    """One ledger for each combination of the `by` columns."""
-    columns = [table[name].to_numpy() for name in by]
-    sizes = [int(column.max(initial=0)) + 1 for column in columns]
-    groups = np.ravel_multi_index(columns, sizes)
-    order = np.argsort(groups.astype(np.min_scalar_type(np.prod(sizes))), kind="stable")
-    counts = np.bincount(groups)
-    ends, table = counts.cumsum(), table.combine_chunks()
-    for group in np.flatnonzero(counts):
-        rows = order[ends[group] - counts[group] : ends[group]]
-        yield tuple(map(int, np.unravel_index(group, sizes))), Ledger.of(table.take(rows), key)
