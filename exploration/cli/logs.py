@@ -35,10 +35,15 @@ def import_(
 
 
 def _summary(imported: "Imported", reading: ReadOptions) -> dict[str, Any]:
-    from exploration.importers.summary import gaps, uses
+    from exploration.importers.summary import gaps, oddities, uses
 
     log, dates = imported.log, imported.log.dates
     notes = [gap.sentence for gap in gaps(log.counts).values()]
+    notes += oddities({day: stored.counts for day, stored in log.days.items()})
+    if log.users_in_two_arms:
+        notes.append(
+            f"{log.users_in_two_arms:,} user(s) are in more than one arm, which blurs a bucket test."
+        )
     if repeated := imported.delivery.repeated:
         notes.append(
             f"{len(repeated):,} file(s), such as {Path(repeated[0].path).name!r}, had been imported before and "

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from exploration.importers.merging import DATE
@@ -81,6 +81,20 @@ def gaps(counts: Counts) -> dict[str, Gap]:
     return {name: gap for name, (holds, gap) in possible.items() if holds}
 
 
+def oddities(days: Mapping[date, Counts]) -> list[str]:
+    """Sentences on what looks like a fault in the logging, but leaves the totals right."""
+    first, last = min(days), max(days)
+    missing = sorted({first + timedelta(at) for at in range((last - first).days)} - days.keys())
+    crowded = sum(counts["crowded"] for counts in days.values())
+    return [
+        *(f"The log has no rows for {len(missing):,} day(s), the first being {day}." for day in missing[:1]),
+        *[
+            f"{crowded:,} search(es) show two ads at one position. Positions should run through north and south."
+        ]
+        * (crowded > 0),
+    ]
+
+
 def _lacking(counts: Counts, column: str, rows: int) -> str:
     filled = counts[f"filled {column}"]
     return f"{rows - filled:,} of {rows:,} rows have no {column}" if filled else f"The log has no {column}"
@@ -100,6 +114,11 @@ def uses(counts: Counts) -> dict[str, list[str]]:
     has = {name.removeprefix("filled ") for name, count in counts.items() if count}
     has |= {"unshown ads"} if counts["unshown"] else set()
     return {use: [need for need in needs if need not in has] for use, needs in _USES.items()}
+
+
+def users_in_two_arms_sql(rows: str) -> str:
+    users = f"SELECT 1 FROM {rows} WHERE user_id IS NOT NULL GROUP BY user_id HAVING min(arm) != max(arm)"
+    return f"SELECT count(*) FROM ({users}) AS users"
 
 
 def cold_ads_sql(rows: str, weights: tuple[float, ...], n_th: float) -> str:

@@ -17,7 +17,7 @@ from exploration.importers.log import TYPES, Delivery, complete, deliver, log_re
 from exploration.importers.merging import DATE, day_is, group_days, merge
 from exploration.importers.options import ReadOptions
 from exploration.importers.reader import Reader
-from exploration.importers.summary import cold_ads_sql, daily_counts
+from exploration.importers.summary import cold_ads_sql, daily_counts, users_in_two_arms_sql
 from exploration.importers.workspace import Workspace, identifier, workspace
 from exploration.pipeline.connection import connect
 from exploration.pipeline.logs import load
@@ -102,10 +102,14 @@ def _store(
     )
     for at, day in enumerate(changed, 1):
         progress(f"Storing day {at} of {len(changed)}")
-        store.write_day(connection, log, day, counts.get(day, {}), _day_rows(space, log, day))
+        if day in counts:
+            store.write_day(connection, log, day, counts[day], _day_rows(space, log, day))
     for file in delivery.files:
         store.add_file(connection, log, file.path, file.digest, file.rows)
-    store.update(connection, _with_cold_ads(connection, space, log, {*near}, changed) if changed else log)
+    store.drop_days(connection, log, [day for day in near if day not in counts])
+    if changed:
+        log = _recounted(connection, space, log, {*counts, *(log.days.keys() - near)}, {*counts})
+    store.update(connection, log)
     return Imported(
         store.find(connection, log.name) or log,
         delivery,
@@ -135,13 +139,9 @@ def _day_rows(space: Workspace, log: Log, day: date) -> pa.RecordBatchReader:
     return space.batches(f"SELECT row, {', '.join(cells)} FROM rows WHERE {day_is(day)}")
 
 
-def _with_cold_ads(
-    connection: Connection, space: Workspace, log: Log, loaded: set[date], changed: list[date]
-) -> Log:
-    weights = Auction().position_weights
-    if loaded >= log.days.keys():
-        ads, cold = space.all(cold_ads_sql("rows", weights, COLD_BELOW))[0]
-    else:
-        query = cold_ads_sql(store.rows_sql(log, {*log.days, *changed}), weights, COLD_BELOW)
-        ads, cold = connection.exec_driver_sql(query).one()
-    return replace(log, ads=ads, cold_ads=cold)
+def _recounted(connection: Connection, space: Workspace, log: Log, days: set[date], loaded: set[date]) -> Log:
+    """The counts that do not add up over days. DuckDB is the quicker, if it holds all of them."""
+    rows = "rows" if loaded >= days else store.rows_sql(log, days)
+    ask = space.all if loaded >= days else lambda query: connection.exec_driver_sql(query).all()
+    ads, cold = ask(cold_ads_sql(rows, Auction().position_weights, COLD_BELOW))[0]
+    return replace(log, ads=ads, cold_ads=cold, users_in_two_arms=ask(users_in_two_arms_sql(rows))[0][0])

@@ -99,10 +99,11 @@ def opened(
     *,
     needed: Sequence[str] = (),
     unused: Sequence[str] = (),
+    further: bool = True,
     dates: Iterable[date] | None = None,
     only_shown: bool = False,
 ) -> Iterator[Rows]:
-    """A path is read without Postgres. `dates` and `only_shown` spare reading the rest of a stored log."""
+    """A path is read without Postgres. The last three arguments spare reading the rest of a stored log."""
     with workspace() as space:
         if isinstance(source, Path):
             kept = [name for name in unused if name != "search_id"]  # it tells duplicates
@@ -117,7 +118,7 @@ def opened(
                 day: log.days[day].counts
                 for day in sorted(log.days.keys() & set(log.days if dates is None else dates))
             }
-            columns = [name for name in log.columns if name not in unused]
+            columns = [c for c in log.columns if c not in unused and (further or c not in log.further)]
             space.run(
                 f"CREATE TABLE rows (row BIGINT, {', '.join(f'{identifier(c)} {_type(c)}' for c in columns)})"
             )

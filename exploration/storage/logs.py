@@ -38,6 +38,7 @@ class Log:
     set_aside: int
     ads: int
     cold_ads: int
+    users_in_two_arms: int
     days: dict[date, Day]
 
     @property
@@ -66,6 +67,7 @@ class Log:
             "revenue": counts["revenue"] / MICROS if counts["filled price"] else None,
             "duplicates": self.duplicates,
             "set_aside": self.set_aside,
+            "users_in_two_arms": self.users_in_two_arms,
             "ads": self.ads,
             "cold_share": self.cold_ads / self.ads if self.ads else None,
         }
@@ -95,26 +97,20 @@ def create(connection: Connection, name: str, format: str) -> Log:
 
 
 def update(connection: Connection, log: Log) -> None:
-    changing = (
-        "name",
-        "revision",
-        "columns",
-        "further",
-        "last_row",
-        "duplicates",
-        "set_aside",
-        "ads",
-        "cold_ads",
-    )
-    changes = ", ".join(f"{column} = :{column}" for column in changing)
-    values = {column: getattr(log, column) for column in changing}
-    execute(connection, f"UPDATE logs SET imported_at = now(), {changes} WHERE id = :id", id=log.id, **values)
+    values = {column: value for column, value in vars(log).items() if column not in ("days", "imported_at")}
+    changes = ", ".join(f"{column} = :{column}" for column in values if column != "id")
+    execute(connection, f"UPDATE logs SET imported_at = now(), {changes} WHERE id = :id", **values)
 
 
 def delete(connection: Connection, log: Log) -> None:
-    for day in log.days:
-        execute(connection, f"DROP TABLE {_partition(log, day)}")
+    drop_days(connection, log, log.days)
     execute(connection, "DELETE FROM logs WHERE id = :id", id=log.id)
+
+
+def drop_days(connection: Connection, log: Log, days: Iterable[date]) -> None:
+    for day in days:
+        execute(connection, f"DROP TABLE {_partition(log, day)}")
+        execute(connection, "DELETE FROM log_days WHERE log_id = :id AND date = :day", id=log.id, day=day)
 
 
 def files(connection: Connection, log: Log) -> dict[str, int]:

@@ -20,7 +20,8 @@ def upgrade() -> None:
             duplicates bigint NOT NULL DEFAULT 0,
             set_aside bigint NOT NULL DEFAULT 0,
             ads bigint NOT NULL DEFAULT 0,
-            cold_ads bigint NOT NULL DEFAULT 0
+            cold_ads bigint NOT NULL DEFAULT 0,
+            users_in_two_arms bigint NOT NULL DEFAULT 0
         );
 
         CREATE TABLE log_files (
