@@ -2,10 +2,18 @@
 
 import json
 import sys
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from exploration.cli.options import ReadOptions, reads_files
+from exploration.errors import UserError
+
+if TYPE_CHECKING:
+    from exploration.config.auction import Auction
 
 app = typer.Typer()
 
@@ -20,6 +28,57 @@ def report(name: str, as_json: AsJson = False, html: HtmlFile = None, csv: CsvFi
     from exploration.pipeline import reports
 
     deliver(reports.finished(name), as_json, html, csv)
+
+
+@app.command()
+@reads_files
+def analyze(
+    log: Annotated[str, typer.Argument(metavar="PATH_OR_LOG", help="A file, a folder or an imported log.")],
+    reading: ReadOptions,
+    control: Annotated[
+        str | None, typer.Option(metavar="ARM", help="The baseline; `control` unless given.")
+    ] = None,
+    shares: Annotated[
+        str | None, typer.Option(metavar="A=1,B=1", help="The planned split; equal unless given.")
+    ] = None,
+    position_weights: Annotated[
+        str | None, typer.Option(metavar="1,0.6,..", help="From the top position down.")
+    ] = None,
+    north_slots: Annotated[
+        int | None, typer.Option(min=0, help="How many positions are north; 3 unless given.")
+    ] = None,
+    start: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Day 1. Earlier days are the pre-period.")
+    ] = None,
+    isolated: Annotated[
+        bool, typer.Option("--isolated", help="Each arm had its own counters and model.")
+    ] = False,
+    spec: Annotated[
+        Path | None, typer.Option(help="Take the arms, auction and margins from this spec.")
+    ] = None,
+    as_json: AsJson = False,
+    html: HtmlFile = None,
+    csv: CsvFile = None,
+) -> None:
+    """Report on a live bucket test from its log."""
+    from exploration.config.spec import Spec
+    from exploration.pipeline.analyze import BucketTest, analyze
+    from exploration.pipeline.logs import source_of
+
+    source = source_of(log)
+    for path in filter(None, (html, csv)):
+        if isinstance(source, Path) and path.resolve() == source.resolve():
+            raise UserError(f"{path} is the log itself. Write the report to another file.")
+    test = BucketTest.of(Spec.read(spec)) if spec else BucketTest()
+    test = replace(
+        test,
+        control=control or test.control,
+        shares=_shares(shares) if shares else test.shares,
+        auction=_auction(test.auction, position_weights, north_slots),
+        isolated=isolated or test.isolated,
+        start=start.date() if start else None,
+    )
+    deliver(analyze(source, test, reading), as_json, html, csv)
 
 
 @app.command()
@@ -55,3 +114,26 @@ def deliver(report: dict[str, Any], as_json: bool, html: Path | None, csv: Path 
         terminal.show(report)
     for path in written:
         print(f"Wrote {path}", file=sys.stderr)
+
+
+def _shares(text: str) -> dict[str, float]:
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    try:
+        shares = {arm.strip(): float(share.strip().removesuffix("%")) for arm, _, share in pairs}
+    except ValueError:
+        shares = {}
+    if len(shares) < len(pairs) or not all(arm and 1e-9 <= share <= 1e9 for arm, share in shares.items()):
+        raise UserError(
+            f"--shares should give each arm a number above 0, as in control=95,boost=5, not {text!r}."
+        )
+    return shares
+
+
+def _auction(auction: "Auction", position_weights: str | None, north_slots: int | None) -> "Auction":
+    """A log's positions say how many ads were shown, so the number of south slots does not matter."""
+    values = auction.model_dump(exclude_unset=True) | {"south_slots": 0}
+    if position_weights is not None:
+        values["position_weights"] = [weight.strip() for weight in position_weights.split(",")]
+    if north_slots is not None:
+        values["north_slots"] = north_slots
+    return auction.parse(values, "--position-weights or --north-slots")
