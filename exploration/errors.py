@@ -14,3 +14,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none yet."
+
+
+class NotYet(UserError):
+    """A live day's data has not arrived. It is waited for, never read as a day of zeros."""

@@ -148,13 +148,13 @@ KEYS = {
     "user_totals": {"arm": pa.int16(), "user_key": pa.int64(), "device": pa.int16()},
     "query_totals": {"arm": pa.int16(), "query": pa.int32()},
     "ad_totals": {"arm": pa.int16(), "ad": pa.int32()},
-    "outcomes": {"arm": pa.int16(), "pair": pa.int32(), "device": pa.int16()},
+    "outcomes": {"arm": pa.int16(), "pair": pa.int32(), "device": pa.int16(), "position": pa.int16()},
 }
 SUMS = {
     "user_totals": ("searches", *MEASURES),
     "query_totals": ("searches", *MEASURES),
     "ad_totals": AD_MEASURES,
-    "outcomes": ("impressions", "ec", "clicks"),
+    "outcomes": ("impressions", "clicks"),
 }
 TOTALS = {name: pa.schema(KEYS[name] | dict.fromkeys(SUMS[name], pa.int64())) for name in KEYS}
 SCHEMAS = ROWS | TOTALS

@@ -1,0 +1,1 @@
+"""Click models: features from counters, learners, and how they are judged."""

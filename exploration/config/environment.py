@@ -17,6 +17,13 @@ def _default_home() -> Path:
     return platformdirs.user_data_path("exploration")
 
 
+def cores() -> int:
+    """How many threads or processes to work with."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each thread keeps its own totals for every ad, so memory would otherwise grow with the machine.
+    return min(usable, 8)
+
+
 class Environment(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="EXPLORATION_", env_ignore_empty=True, frozen=True)
 

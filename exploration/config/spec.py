@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
@@ -45,6 +45,8 @@ class Arm(Section):
     """Relative to the other arms' shares."""
     model: str | None = None
     """This arm's click model, if not the spec's."""
+    hold_nfp: bool = False
+    """Whether to raise this arm's `north_reserve`, day by day, so that it shows no more north ads than control."""
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -61,6 +63,16 @@ class Arm(Section):
         except ValidationError as error:
             raise ValueError(explain(error)) from None
         return self
+
+
+class Scope(NamedTuple):
+    """One set of counters and its click model."""
+
+    name: str
+    model: str
+    serves: tuple[str, ...]
+    learns_from: tuple[int, ...]
+    """By the arms' numbers."""
 
 
 class Spec(Section):
@@ -96,6 +108,14 @@ class Spec(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _cold_as_the_policies_say(self) -> Self:
+        thresholds = [policy.n_th for policy in self.policies.values() if hasattr(policy, "n_th")]
+        if thresholds and "n_th" not in self.report.model_fields_set:
+            # Set past the freeze, and still counted as unset, so that `changed` works it out again.
+            vars(self.report)["n_th"] = float(max(thresholds))
+        return self
+
     @cached_property
     def shares(self) -> dict[str, float]:
         """By arm, in the order that gives each arm its number. Sorted, so the file's order is irrelevant."""
@@ -111,11 +131,20 @@ class Spec(Section):
                 built[name] = built[name].model_copy(update={"epsilon": max(coins)})
         return built
 
-    def model_of(self, arm: str) -> str:
-        return self.arms[arm].model or self.model
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        models = {arm: self.arms[arm].model or self.model for arm in self.shares}
+        if self.learning == "isolated":
+            return [Scope(arm, model, (arm,), (i,)) for i, (arm, model) in enumerate(models.items())]
+        served = {model: tuple(arm for arm in models if models[arm] == model) for model in models.values()}
+        return [
+            Scope("shared" if len(served) == 1 else arms[0], model, arms, tuple(range(len(models))))
+            for model, arms in served.items()
+        ]
 
     def changed(self, **values: Any) -> Self:
-        return self.parse(self.model_dump() | values)
+        """A checked copy with these keys replaced. Defaults that follow other keys follow them anew."""
+        return self.parse(self.model_dump(exclude_unset=True) | values)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -128,7 +157,7 @@ class Spec(Section):
 
         return spec.changed(
             model=located(spec.model),
-            traffic=spec.traffic.model_dump() | {"source": located(spec.traffic.source)},
+            traffic=spec.traffic.model_dump(exclude_unset=True) | {"source": located(spec.traffic.source)},
             arms={
                 name: arm.model_dump() | {"model": arm.model and located(arm.model)}
                 for name, arm in spec.arms.items()

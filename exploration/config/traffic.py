@@ -16,5 +16,7 @@ class TrafficSettings(Section):
     """How many people search; half of `searches_per_day` unless set."""
     ads: int = Field(20_000, ge=100, le=5_000_000)
     """How many ads a built-in market holds at any one time."""
+    min_depth: int = Field(8, ge=0, le=200)
+    """In a market fitted to a log, queries with fewer ads are given competitors up to this many."""
     warmup_days: int = Field(10, ge=2, le=60)
     """Days of traffic before day 1, which give old ads their history and train the first model."""

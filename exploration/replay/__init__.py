@@ -1,0 +1,1 @@
+"""Replays traffic through exploration and the auction. Computation only."""

@@ -27,6 +27,7 @@ _MATCHES, _MATCHED_PCTR, _ELIGIBLE, _BOOSTS, _CLEARED, _BOOSTED_CLICKS, _EC, _PR
 )
 _FATES = np.array([AD_MEASURES.index("impressions" if f is Fate.SHOWN else f.name.lower()) for f in Fate])
 _SHOWN, _OUTRANKED = int(Fate.SHOWN), int(Fate.OUTRANKED)
+_POSITIONS = 128
 _PER_SEARCH = len(SUMS["user_totals"])
 
 
@@ -61,17 +62,17 @@ class Ledger:
         return self
 
     def totals(self) -> Totals:
+        user, group, *sums = _columns(self._users.rows, np.arange(len(self._users.rows)))
+        users = [group % self._arms, user, group // self._arms, *sums]
+        pair, place, *sums = _columns(self._outcomes.rows, np.arange(len(self._outcomes.rows)))
+        group, position = np.divmod(place, _POSITIONS)
+        outcomes = [group % self._arms, pair, group // self._arms, position, *sums]
         return {
-            "user_totals": self._sparse("user_totals", self._users.rows),
+            "user_totals": pa.table(users, schema=TOTALS["user_totals"]),
             "query_totals": self._dense("query_totals", self._queries),
             "ad_totals": self._dense("ad_totals", self._ads),
-            "outcomes": self._sparse("outcomes", self._outcomes.rows),
+            "outcomes": pa.table(outcomes, schema=TOTALS["outcomes"]),
         }
-
-    def _sparse(self, name: str, rows: np.ndarray) -> pa.Table:
-        columns = _columns(rows, np.arange(len(rows)))
-        device, arm = np.divmod(columns[1], self._arms)
-        return pa.table([arm, columns[0], device, *columns[2:]], schema=TOTALS[name])
 
     def _dense(self, name: str, sums: np.ndarray) -> pa.Table:
         rows = sums.reshape(-1, sums.shape[-1])
@@ -128,7 +129,7 @@ def _add_impressions(
     searches, matches, shown = served.searches, served.matches, shown_rows(served.position)
     users = np.zeros((len(groups), 2 + _PER_SEARCH), np.int64)
     users[:, 0], users[:, 1], users[:, 2] = searches.user, groups, 1
-    outcomes = np.empty((len(shown), 5), np.int64)
+    outcomes = np.empty((len(shown), 4), np.int64)
     search = 0
     for row, i in enumerate(shown):
         while matches.offsets[search + 1] <= i:
@@ -146,7 +147,8 @@ def _add_impressions(
         ads[ad, _EC] += ec
         ads[ad, _PREDICTED] += _micros(served.pctr[i] * weight)
         ads[ad, _BOOSTED_CLICKS] += boosted * click
-        for column, amount in enumerate((np.int64(matches.pair[i]), groups[search], 1, ec, click)):
+        place = groups[search] * _POSITIONS + served.position[i]
+        for column, amount in enumerate((np.int64(matches.pair[i]), place, 1, click)):
             outcomes[row, column] = amount
     for search in range(len(users)):
         for column in range(_PER_SEARCH):

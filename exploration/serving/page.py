@@ -43,6 +43,6 @@ def _enforce(
     valid = True
     for search in searches:
         for ad in range(offsets[search], offsets[search + 1]):
-            valid &= pctrs[ad] >= 0
+            valid &= blacklisted[ad] or pctrs[ad] >= 0
             pctrs[ad] = raw[ad] if blacklisted[ad] else min(pctrs[ad], 1.0)
     return valid

@@ -1,6 +1,6 @@
 """What a policy is: something that may raise pCTRs, on the searches whose coin came up."""
 
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -31,6 +31,9 @@ class Candidates(NamedTuple):
 
 class Policy(Section):
     """Subclass this, declare the parameters as fields, and implement `boost`."""
+
+    uses_posterior: ClassVar[bool] = False
+    """Whether `Candidates.uncertainty` and `Candidates.volume` are needed."""
 
     epsilon: float = Field(0.05, ge=0, le=1)
     """The share of searches on which the policy may act."""

@@ -1,0 +1,1 @@
+"""Markets with a hidden true CTR. Nothing that learns may import this package."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import psycopg2
 import pyarrow as pa
 from pgpq import ArrowToPostgresBinaryEncoder
 from pyarrow import csv
@@ -19,10 +20,15 @@ def write(
     """Appends the batches by binary COPY, and returns how many rows that was."""
     columns = ", ".join(f'"{name}"' for name in schema.names)
     with ThreadPoolExecutor(1) as pool, connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
-        stream = _ReadAhead(encode(schema, batches), pool)
-        cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)", stream)
-        if stream.failure:
-            raise stream.failure
+        # pgpq holds small batches back and returns nothing for them, which COPY would take for the end.
+        stream = _ReadAhead(filter(None, encode(schema, batches)), pool)
+        try:
+            cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)", stream)
+        except psycopg2.Error:
+            # psycopg2 replaces an error in reading with one of its own.
+            if stream.failure:
+                raise stream.failure from None
+            raise
         return cursor.rowcount
 
 
@@ -48,9 +54,8 @@ class _ReadAhead:
         try:
             chunk = self._next.result()
         except Exception as error:
-            # psycopg2 would replace the error with one of its own, so `write` raises it.
             self.failure = error
-            return b""
+            raise
         self._next = self._fetch()
         return chunk
 

@@ -1,7 +1,8 @@
 """Arrow tables that only the program reads back: a market, a day's counters, running totals."""
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+from pyarrow import feather
 from sqlalchemy import Connection
 
 from exploration.storage import bulk
@@ -22,7 +23,7 @@ _ONE = "experiment_id = :id AND name = :name AND day = :day"
 
 def save(connection: Connection, experiment_id: int, name: str, day: int, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_statistics=False)
+    feather.write_feather(table, sink, compression="zstd")
     content = sink.getvalue()
     pieces = (
         pa.table(
@@ -38,7 +39,25 @@ def save(connection: Connection, experiment_id: int, name: str, day: int, table:
 def load(connection: Connection, experiment_id: int, name: str, day: int) -> pa.Table | None:
     query = f"SELECT content FROM snapshots WHERE {_ONE} ORDER BY piece"
     content = b"".join(execute(connection, query, id=experiment_id, name=name, day=day).scalars())
-    return pq.read_table(pa.BufferReader(content)) if content else None
+    return feather.read_table(pa.BufferReader(content)) if content else None
+
+
+def save_arrays(
+    connection: Connection, experiment_id: int, name: str, day: int, arrays: dict[str, np.ndarray]
+) -> None:
+    """For arrays of different lengths."""
+    row = {key: pa.LargeListArray.from_arrays([0, len(values)], values) for key, values in arrays.items()}
+    save(connection, experiment_id, name, day, pa.table(row))
+
+
+def load_arrays(
+    connection: Connection, experiment_id: int, name: str, day: int
+) -> dict[str, np.ndarray] | None:
+    if (table := load(connection, experiment_id, name, day)) is None:
+        return None
+    return {
+        key: table[key][0].values.to_numpy(zero_copy_only=False, writable=True) for key in table.column_names
+    }
 
 
 def discard_before(connection: Connection, experiment_id: int, name: str, day: int) -> None:

@@ -31,28 +31,99 @@ DAILY = {
         cleared bigint NOT NULL, boosted_clicks bigint NOT NULL, ec bigint NOT NULL,
         predicted bigint NOT NULL, {MEASURES}""",
     "outcomes": """
-        pair integer NOT NULL, device smallint NOT NULL, arm smallint NOT NULL,
-        impressions bigint NOT NULL, ec bigint NOT NULL, clicks bigint NOT NULL""",
+        pair integer NOT NULL, device smallint NOT NULL, arm smallint NOT NULL, position smallint NOT NULL,
+        impressions bigint NOT NULL, clicks bigint NOT NULL""",
 }
+
+# Views show finished days only, so a day that is being logged shard by shard is never seen in part.
+VIEWS = """
+    CREATE VIEW exploration.experiments AS
+    SELECT name AS experiment, evidence, day, (spec ->> 'days')::integer AS days, created_at, spec
+    FROM experiments;
+
+    CREATE VIEW named_searches AS
+    SELECT e.name AS experiment, s.experiment_id, s.day, s.search, s.second * interval '1 second' AS time,
+           s.user_key, arms.name AS arm, queries.name AS query, devices.name AS device, s.coin
+    FROM searches s
+    JOIN experiments e ON e.id = s.experiment_id AND s.day <= e.day
+    JOIN arms USING (experiment_id, arm)
+    JOIN queries USING (experiment_id, query)
+    JOIN devices USING (experiment_id, device);
+
+    CREATE VIEW named_ads AS
+    SELECT experiment_id, ad, ads.name AS ad_id, advertisers.name AS advertiser_id
+    FROM ads JOIN advertisers USING (experiment_id, advertiser);
+
+    CREATE VIEW exploration.searches AS
+    SELECT experiment, day, search, time, user_key, arm, query, device, coin FROM named_searches;
+
+    CREATE VIEW exploration.impressions AS
+    SELECT experiment, day, search, arm, query, device, ad_id, advertiser_id, position,
+           bid, pctr, boosted_pctr, price, click
+    FROM impressions
+    JOIN named_searches USING (experiment_id, day, search)
+    JOIN named_ads USING (experiment_id, ad);
+
+    CREATE VIEW exploration.clicks AS SELECT * FROM exploration.impressions WHERE click;
+
+    CREATE VIEW exploration.candidates AS
+    SELECT s.experiment, c.day, c.search, s.arm, s.query, s.device, s.coin, a.ad_id, a.advertiser_id,
+           m.bid, m.pctr, m.boosted_pctr, m.boost_probability, m.n,
+           (ARRAY['shown', 'filtered', 'under_reserve', 'outranked', 'out_of_budget'])[m.fate + 1] AS fate
+    FROM candidates c
+    JOIN named_searches s USING (experiment_id, day, search)
+    CROSS JOIN unnest(c.ad, c.bid, c.pctr, c.boosted_pctr, c.boost_probability, c.n, c.fate)
+        AS m (ad, bid, pctr, boosted_pctr, boost_probability, n, fate)
+    JOIN named_ads a ON a.experiment_id = c.experiment_id AND a.ad = m.ad;
+
+    CREATE VIEW exploration.ad_days AS
+    SELECT e.name AS experiment, t.day, arms.name AS arm, ad_id, advertiser_id,
+           sum(matches) AS matches, sum(impressions) AS shown, sum(filtered) AS filtered,
+           sum(under_reserve) AS under_reserve, sum(outranked) AS outranked,
+           sum(out_of_budget) AS out_of_budget, sum(eligible) AS eligible, sum(boosts) AS boosts,
+           sum(boosted) AS boosted_shown, sum(ec) * 0.000001 AS ec, sum(clicks) AS clicks,
+           sum(predicted) * 0.000001 AS predicted_clicks, sum(revenue) * 0.000001 AS revenue
+    FROM ad_totals t
+    JOIN experiments e ON e.id = t.experiment_id AND t.day <= e.day
+    JOIN arms USING (experiment_id, arm)
+    JOIN named_ads USING (experiment_id, ad)
+    GROUP BY 1, 2, 3, 4, 5;
+
+    CREATE VIEW exploration.trainings AS
+    SELECT e.name AS experiment, t.day, arm, model, registered, run_id, challenger, champion, decision, reason
+    FROM trainings t JOIN experiments e ON e.id = t.experiment_id;
+
+    COMMENT ON VIEW exploration.experiments IS 'Each experiment, its last finished day and resolved spec';
+    COMMENT ON VIEW exploration.searches IS 'Every search, with ads or without';
+    COMMENT ON VIEW exploration.impressions IS 'Every ad shown; its price is paid only on a click';
+    COMMENT ON VIEW exploration.clicks IS 'The impressions that were clicked';
+    COMMENT ON VIEW exploration.candidates IS 'The special log: every matched ad of the searches it covers';
+    COMMENT ON VIEW exploration.ad_days IS 'Exact totals over all matched ads; days up to 0 are the warm-up';
+    COMMENT ON VIEW exploration.trainings IS 'The training after each day; its champion serves the next day';
+"""
 
 
 def upgrade() -> None:
     op.execute("""
         CREATE SCHEMA IF NOT EXISTS exploration;
 
+        -- Tells this database's entries in a shared MLflow from anyone else's.
+        CREATE TABLE installation AS SELECT gen_random_uuid() AS id;
+
         CREATE TABLE experiments (
             id serial PRIMARY KEY,
             name text NOT NULL UNIQUE,
             token uuid NOT NULL DEFAULT gen_random_uuid(),
             created_at timestamptz NOT NULL DEFAULT now(),
-            day integer,
+            day integer NOT NULL DEFAULT 0,
             evidence text NOT NULL,
             assumptions jsonb NOT NULL,
             requested json NOT NULL,
+            files jsonb NOT NULL,
             spec json NOT NULL,
             models json NOT NULL
         );
-        COMMENT ON COLUMN experiments.day IS 'The last finished day; null until the warm-up is done';
+        COMMENT ON COLUMN experiments.day IS 'The last finished day';
 
         CREATE TABLE steps (
             experiment_id integer NOT NULL REFERENCES experiments ON DELETE CASCADE,
@@ -74,15 +145,11 @@ def upgrade() -> None:
             experiment_id integer NOT NULL, ad integer NOT NULL, name text NOT NULL,
             advertiser integer NOT NULL
         );
-        CREATE TABLE pairs (
-            experiment_id integer NOT NULL, pair integer NOT NULL, query integer NOT NULL, ad integer NOT NULL
-        );
         CREATE INDEX ON queries (experiment_id);
         CREATE INDEX ON advertisers (experiment_id);
         CREATE INDEX ON ads (experiment_id);
-        CREATE INDEX ON pairs (experiment_id);
 
-        -- Arrow tables that only the program reads, as Parquet cut into pieces.
+        -- Arrow tables that only the program reads, in Arrow's file format, cut into pieces.
         CREATE TABLE snapshots (
             experiment_id integer NOT NULL REFERENCES experiments ON DELETE CASCADE,
             name text NOT NULL,
@@ -99,7 +166,9 @@ def upgrade() -> None:
             day integer NOT NULL,
             arm text NOT NULL,
             model text NOT NULL,
-            run_id text,
+            registered text NOT NULL,
+            mlflow_experiment text NOT NULL,
+            run_id text NOT NULL,
             challenger integer,
             champion integer NOT NULL,
             decision text NOT NULL,
@@ -113,3 +182,4 @@ def upgrade() -> None:
                 experiment_id integer NOT NULL, day smallint NOT NULL, shard smallint NOT NULL, {columns}
             ) PARTITION BY RANGE (experiment_id, day, shard)
         """)
+    op.execute(VIEWS)

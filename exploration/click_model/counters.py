@@ -1,0 +1,171 @@
+"""What an arm has seen so far. A day is served with the counters of the days before it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from exploration.click_model import hierarchy
+from exploration.click_model.hierarchy import ADVERTISER, CREATIVE, PAIR, Hierarchy, Ids
+from exploration.click_model.model import Columns
+from exploration.config.models import ModelSpec
+from exploration.records import MICROS, Catalog, Totals
+
+LEVELS = ("query", ADVERTISER, CREATIVE, PAIR)
+
+_TRAFFIC_MEMORY = 0.75
+_DEVICE_PRIOR_CLICKS = 50
+
+
+class Shown(NamedTuple):
+    """A day's impressions, one row for each pair, device and position, in a fixed order."""
+
+    pairs: np.ndarray
+    """The distinct pairs; `pair` indexes these."""
+    pair: np.ndarray
+    device: np.ndarray
+    weight: np.ndarray
+    impressions: np.ndarray
+    clicks: np.ndarray
+
+    @classmethod
+    def of(cls, totals: Totals, arms: tuple[int, ...], weights: tuple[float, ...]) -> Self:
+        rows = _of_arms(totals["outcomes"], arms)
+        key = ((rows["pair"].astype(np.int64) << 16 | rows["device"]) << 8) | rows["position"]
+        keys, row = np.unique(key, return_inverse=True)
+        pairs, pair = np.unique(keys >> 24, return_inverse=True)
+        sums = (np.bincount(row, rows[name]) for name in ("impressions", "clicks"))
+        return cls(pairs, pair, keys >> 8 & 0xFFFF, np.array(weights)[(keys & 0xFF) - 1], *sums)
+
+
+@dataclass(frozen=True)
+class Counters:
+    hierarchy: Hierarchy
+    pair_ec: np.ndarray
+    pair_clicks: np.ndarray
+    device_expected: np.ndarray
+    device_clicks: np.ndarray
+    ad_ec: np.ndarray
+    """In millionths, and the one counter that never fades."""
+    ad_matches: np.ndarray
+    ad_days: np.ndarray
+    query_searches: np.ndarray
+
+    @classmethod
+    def empty(cls, spec: ModelSpec) -> Self:
+        nothing = np.zeros(0)
+        ids = {level: np.zeros(0, int) for level in LEVELS if level in spec.features}
+        return cls(hierarchy.fit(ids, nothing, nothing), *[nothing] * (len(fields(cls)) - 1))
+
+    def covering(self, catalog: Catalog) -> Self:
+        """With room for what the catalog has gained."""
+        sizes = {
+            "pair": catalog.pair_ad,
+            "device": catalog.devices,
+            "ad": catalog.ads,
+            "query": catalog.queries,
+        }
+        grown = {
+            name: np.pad(values, (0, missing))
+            for name, values in self._counts().items()
+            if (missing := len(sizes[name.partition("_")[0]]) - len(values)) > 0
+        }
+        return replace(self, **grown)  # type: ignore[arg-type]
+
+    @property
+    def n(self) -> np.ndarray:
+        return self.ad_ec / MICROS
+
+    @property
+    def device_factors(self) -> np.ndarray:
+        """Like a position, a device scales every ad's click rate. The factors average 1."""
+        level = (self.device_clicks.sum() + 1) / (self.device_expected.sum() + 1)
+        return (self.device_clicks + _DEVICE_PRIOR_CLICKS) / (
+            self.device_expected * level + _DEVICE_PRIOR_CLICKS
+        )
+
+    def features(self, catalog: Catalog, pairs: np.ndarray) -> Columns:
+        return self.hierarchy.features(self._ids(catalog, pairs))
+
+    def volume(self, catalog: Catalog, pairs: np.ndarray) -> np.ndarray:
+        """Each ad's expected matches a day: its recent average or, until it is matched, its queries' traffic."""
+        traffic = self.query_searches[catalog.pair_query[pairs]] * (1 - _TRAFFIC_MEMORY)
+        reach = np.bincount(catalog.pair_ad[pairs], traffic, len(catalog.ads))
+        return np.divide(self.ad_matches, self.ad_days, out=reach / 2, where=self.ad_days > 0)
+
+    def examples(self, catalog: Catalog, shown: Shown) -> Columns:
+        """A row for each pair shown on the day that these counters served."""
+        ec = shown.impressions * shown.weight * self.device_factors[shown.device]
+        labels = {"ec": np.bincount(shown.pair, ec), "clicks": np.bincount(shown.pair, shown.clicks)}
+        return self.features(catalog, shown.pairs) | {
+            name: v.astype(np.float32) for name, v in labels.items()
+        }
+
+    def after(
+        self,
+        catalog: Catalog,
+        spec: ModelSpec,
+        shown: Shown,
+        examples: Columns,
+        totals: Totals,
+        arms: tuple[int, ...],
+    ) -> Self:
+        kept = 0.5 ** (1 / spec.half_life)
+        ads, queries = _of_arms(totals["ad_totals"], arms), _of_arms(totals["query_totals"], arms)
+        expected = shown.impressions * shown.weight * examples["rate"][shown.pair]
+        ec = _added(self.pair_ec * kept, shown.pairs, examples["ec"])
+        clicks = _added(self.pair_clicks * kept, shown.pairs, examples["clicks"])
+        matches = _added(self.ad_matches * _TRAFFIC_MEMORY, ads["ad"], ads["matches"])
+        seen = np.flatnonzero(ec)
+        return type(self)(
+            hierarchy=hierarchy.fit(self._ids(catalog, seen), ec[seen], clicks[seen]),
+            pair_ec=ec,
+            pair_clicks=clicks,
+            device_expected=_added(self.device_expected * kept, shown.device, expected),
+            device_clicks=_added(self.device_clicks * kept, shown.device, shown.clicks),
+            ad_ec=_added(self.ad_ec, ads["ad"], ads["ec"]),
+            ad_matches=matches,
+            ad_days=self.ad_days * _TRAFFIC_MEMORY + (matches > 0),
+            query_searches=_added(
+                self.query_searches * _TRAFFIC_MEMORY, queries["query"], queries["searches"]
+            ),
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return self._counts() | self.hierarchy.to_arrays()
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        return cls(Hierarchy.from_arrays(arrays), *(arrays[field.name] for field in fields(cls)[1:]))
+
+    def _counts(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+
+    def _ids(self, catalog: Catalog, pairs: np.ndarray) -> Ids:
+        ads = catalog.pair_ad[pairs]
+        ids = dict(
+            zip(LEVELS, (catalog.pair_query[pairs], catalog.ad_advertiser[ads], ads, pairs), strict=True)
+        )
+        return {level: ids[level].astype(np.intp) for level in LEVELS if level in self.hierarchy.levels}
+
+
+def _added(counts: np.ndarray, ids: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    return counts + np.bincount(ids, amounts, len(counts))
+
+
+def _of_arms(table: pa.Table, arms: tuple[int, ...]) -> dict[str, np.ndarray]:
+    wanted = (
+        "pair",
+        "device",
+        "position",
+        "impressions",
+        "clicks",
+        "ad",
+        "ec",
+        "matches",
+        "query",
+        "searches",
+    )
+    rows = np.isin(table["arm"].to_numpy(), arms)
+    return {name: table[name].to_numpy()[rows] for name in table.column_names if name in wanted}

@@ -1,0 +1,69 @@
+"""Settings worked out before each day by rehearsing it: budget throttles and the north reserve.
+
+Being fixed for the day, they keep shards independent. They use predictions, never clicks.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from exploration.config.spec import Spec
+from exploration.records import Matches, Searches
+from exploration.replay.plan import Plan, Scores
+from exploration.replay.traffic import Traffic
+from exploration.serving.auction import shown_rows
+
+_PACING_ROUNDS = 4
+
+
+def rehearse(traffic: Traffic, day: int) -> tuple[Searches, Matches]:
+    return traffic.rehearsal(day, min(max(20_000, traffic.count(day) // 10), 300_000))
+
+
+def plan_day(spec: Spec, traffic: Traffic, day: int, scores: dict[str, Scores]) -> dict[str, Plan]:
+    """`scores` and the plans are by arm."""
+    plans = {arm: Plan.of(spec, traffic.catalog, day, arm, scores[arm]) for arm in spec.shares}
+    holding = [arm for arm in plans if spec.arms[arm].hold_nfp and arm != spec.control]
+    capped = np.isfinite(traffic.budgets).any()
+    if not (holding or capped):
+        return plans
+    sample = rehearse(traffic, day)
+    if capped:
+        plans = {arm: paced(plan, traffic, sample) for arm, plan in plans.items()}
+    north = len(_north_scores(plans[spec.control], sample))
+    return plans | {arm: _held(plans[arm], sample, north) for arm in holding}
+
+
+def paced(plan: Plan, traffic: Traffic, sample: tuple[Searches, Matches]) -> Plan:
+    """Spend is paced as if this arm had all traffic, so on its share it spends that share of a budget."""
+    searches, matches = sample
+    owner, weights = traffic.catalog.ad_advertiser, np.array(plan.auction.position_weights)
+    scale = traffic.count(plan.day) / max(len(searches.search), 1)
+    throttle = np.ones(len(traffic.budgets))
+    # Holding one advertiser back raises the others' spend, so it takes a few rounds to settle.
+    for _ in range(_PACING_ROUNDS):
+        page = plan.page(searches, matches)
+        shown = shown_rows(page.positions)
+        expected = (
+            page.prices[shown] * weights[page.positions[shown] - 1] * plan.scores["pctr"][matches.pair[shown]]
+        )
+        spend = scale * np.bincount(owner[matches.ad[shown]], expected, len(throttle))
+        room = np.divide(traffic.budgets, spend, out=(traffic.budgets > 0) * 1.0, where=spend > 0)
+        throttle = np.minimum(throttle * room, 1)
+        plan = replace(plan, throttle=throttle[owner])
+    return plan
+
+
+def _north_scores(plan: Plan, sample: tuple[Searches, Matches]) -> np.ndarray:
+    page = plan.page(*sample)
+    north = (page.positions > 0) & (page.positions <= plan.auction.north_slots)
+    return np.sort(sample[1].bid[north] * page.pctrs[north])
+
+
+def _held(plan: Plan, sample: tuple[Searches, Matches], wanted: int) -> Plan:
+    """With the north reserve that leaves as near as possible to `wanted` ads in the north."""
+    scores = _north_scores(plan.with_north_reserve(plan.auction.reserve), sample)
+    if len(scores) <= wanted:
+        return plan.with_north_reserve(plan.auction.reserve)
+    reserves, below = np.unique(np.r_[scores, np.nextafter(scores[-1], np.inf)], return_index=True)
+    return plan.with_north_reserve(float(reserves[np.abs(len(scores) - below - wanted).argmin()]))

@@ -1,0 +1,88 @@
+"""Each day's rows and totals: one partition of each table for each experiment, day and shard."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from exploration.records import SCHEMAS, TOTALS, Totals, summed
+from exploration.storage import bulk
+from exploration.storage.database import execute, lock
+
+_NAME = re.compile(r"(\w+)_e(\d+)_d(m?\d+)_s(\d+)")
+
+
+class Partition(NamedTuple):
+    table: str
+    experiment_id: int
+    day: int
+    shard: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.table}_e{self.experiment_id}_d{self.day}_s{self.shard}".replace("-", "m")
+
+
+def fill(connection: Connection, partition: Partition, batches: Iterable[pa.RecordBatch | pa.Table]) -> int:
+    """Writes the rows apart from their parent table, so that the long COPY holds nobody up."""
+    table, experiment_id, day, shard = partition
+    # The defaults keep the keys out of the COPY, and the check spares `attach` a scan.
+    connection.exec_driver_sql(f"""
+        CREATE TABLE {partition.name}_new (LIKE {table});
+        ALTER TABLE {partition.name}_new ALTER experiment_id SET DEFAULT {experiment_id},
+            ALTER day SET DEFAULT {day}, ALTER shard SET DEFAULT {shard},
+            ADD CONSTRAINT bounds CHECK (experiment_id = {experiment_id} AND day = {day} AND shard = {shard})""")
+    return bulk.write(connection, f"{partition.name}_new", SCHEMAS[table], batches)
+
+
+def attach(connection: Connection, filled: list[Partition]) -> None:
+    """Puts filled partitions in place of any that were there. Call it last: its lock lasts to the commit."""
+    lock(connection, "partitions")
+    for partition in filled:
+        table, experiment_id, day, shard = partition
+        connection.exec_driver_sql(f"""
+            DROP TABLE IF EXISTS {partition.name};
+            ALTER TABLE {partition.name}_new RENAME TO {partition.name};
+            ALTER TABLE {table} ATTACH PARTITION {partition.name}
+                FOR VALUES FROM ({experiment_id}, {day}, {shard}) TO ({experiment_id}, {day}, {shard + 1})""")
+
+
+def drop(connection: Connection, dropped: Iterable[Partition]) -> None:
+    lock(connection, "partitions")
+    for partition in dropped:
+        connection.exec_driver_sql(f"DROP TABLE {partition.name}")
+
+
+def partitions(connection: Connection, experiment_id: int) -> list[Partition]:
+    query = (
+        "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND strpos(tablename, :part) > 0"
+    )
+    names = execute(connection, query, part=f"_e{experiment_id}_d").scalars()
+    found = [match.groups() for name in names if (match := _NAME.fullmatch(name))]
+    return sorted(
+        Partition(t, experiment_id, int(day.replace("m", "-")), int(shard)) for t, _, day, shard in found
+    )
+
+
+def logged_days(connection: Connection, experiment_id: int) -> list[int]:
+    return sorted({partition.day for partition in partitions(connection, experiment_id)})
+
+
+def read_totals(
+    connection: Connection, experiment_id: int, day: int, names: Iterable[str] = TOTALS
+) -> Totals:
+    """One row a key, in no particular order."""
+    stored = [p for p in partitions(connection, experiment_id) if p.day == day]
+
+    def read(name: str) -> pa.Table:
+        columns = ", ".join(TOTALS[name].names)
+        shards = [
+            bulk.read(connection, f"SELECT {columns} FROM {p.name}", TOTALS[name])
+            for p in stored
+            if p.table == name
+        ]
+        return shards[0] if len(shards) == 1 else summed(name, shards)
+
+    return {name: read(name) for name in names}
