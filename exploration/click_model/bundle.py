@@ -51,7 +51,8 @@ class Bundle:
         levels, names = {}, {}
         for name, level in counters.hierarchy.levels.items():
             seen = np.flatnonzero(level.ec)
-            levels[name] = Level(*(np.append(counts[seen], 0) for counts in level[:3]), level.variance)
+            ec, clicks, expected = (np.append(counts[seen], 0) for counts in level[:3])
+            levels[name] = Level(ec, clicks, expected, level.variance)
             if name == PAIR:
                 pairs = {
                     "query": catalog.queries.take(catalog.pair_query[seen]),

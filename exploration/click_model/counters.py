@@ -89,7 +89,7 @@ class Counters:
         return self.hierarchy.features(self._ids(catalog, pairs))
 
     def volume(self, catalog: Catalog, pairs: np.ndarray) -> np.ndarray:
-        """Each ad's expected matches a day: its recent average or, until it is matched, its queries' traffic."""
+        """Each ad's expected matches a day: its recent average or, at first, from its queries' traffic."""
         traffic = self.query_searches[catalog.pair_query[pairs]] * (1 - _TRAFFIC_MEMORY)
         reach = np.bincount(catalog.pair_ad[pairs], traffic, len(catalog.ads))
         return np.divide(self.ad_matches, self.ad_days, out=reach / 2, where=self.ad_days > 0)

@@ -36,7 +36,7 @@ class Scored(NamedTuple):
         return float(np.sum(hits * (np.cumsum(misses) - misses / 2)) / (hits.sum() * misses.sum()))
 
     def segments(self, n_th: float) -> Iterator[tuple[str, "Scored"]]:
-        """Frozen ads have no history at all, and count as cold too. Segments with one outcome are left out."""
+        """Frozen ads have no history, and count as cold too. Segments with one outcome are left out."""
         masks = {"all": self.n >= 0, "frozen": self.n == 0, "cold": self.n < n_th, "warm": self.n >= n_th}
         for name, rows in masks.items():
             if 0 < self.clicks[rows].sum() < self.impressions[rows].sum():
@@ -51,7 +51,7 @@ class Scored(NamedTuple):
 
 def metrics(scored: Scored, n_th: float) -> dict[str, float]:
     """Named the same wherever a model is judged: `log_loss`, `auc_cold`, `calibration_frozen` and so on."""
-    found = {}
+    found: dict[str, float] = {}
     for segment, rows in scored.segments(n_th):
         values = {
             "log_loss": rows.log_loss(),

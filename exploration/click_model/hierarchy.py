@@ -45,7 +45,8 @@ class Hierarchy(NamedTuple):
     def features(self, ids: Ids) -> dict[str, np.ndarray]:
         """`rate` is the shrunk click rate at the top position, and `uncertainty` its relative deviation."""
         count = len(next(iter(ids.values())))
-        rate, variance, features = np.full(count, self.rate), np.zeros(count), {}
+        rate, variance = np.full(count, self.rate), np.zeros(count)
+        features: dict[str, np.ndarray] = {}
         for name, level in self.levels.items():
             rows, coec = level.rows(ids[name]), level.coec(ids[name])
             rate *= coec
@@ -123,7 +124,7 @@ def fit(ids: Ids, ec: np.ndarray, clicks: np.ndarray) -> Hierarchy:
 def _pair_variance(
     ids: Ids, creative: Level, weights: np.ndarray | float, expected: np.ndarray, clicks: np.ndarray
 ) -> float:
-    """Judges each pair against its creative's other pairs; a factor fitted to the pair would hide its spread."""
+    """Judges each pair by its creative's other pairs: a factor fitted to it would hide its spread."""
     pair_clicks, pair_expected = np.bincount(ids[PAIR], clicks), np.bincount(ids[PAIR], expected)
     parent, weight = np.zeros(len(pair_clicks), int), np.zeros(len(pair_clicks))
     parent[ids[PAIR]], weight[ids[PAIR]] = ids[CREATIVE], weights

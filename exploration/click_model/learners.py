@@ -91,7 +91,7 @@ class LightGbm:
             expected = ec * p
             return expected - clicks, expected * (1 - p)
 
-        settings = (
+        settings: dict[str, Any] = (
             {"feature_pre_filter": False, "bin_construct_sample_cnt": 20_000} | parameters | dict(cls._FIXED)
         )
         rounds = int(settings.pop("rounds", 100))

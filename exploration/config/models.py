@@ -34,7 +34,7 @@ class ModelSpec(Section):
     """Days after which a click counts for half."""
     window: int = Field(7, ge=1, le=90)
     """Days of impressions that the learner is fitted to."""
-    parameters: dict[str, bool | int | float | str] = {}
+    parameters: dict[str, bool | int | float | str] = Field(default_factory=dict)
     """Passed to the learner."""
     gate: Gate = Gate()
 

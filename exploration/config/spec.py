@@ -32,7 +32,7 @@ def policy_class(name: str) -> "type[Policy]":
         raise ValueError(f"cannot import policy {name!r}: {error}") from None
     if not (isinstance(found, type) and hasattr(found, "boost")):
         raise ValueError(f"policy {name!r} is not a subclass of exploration.Policy")
-    return found  # type: ignore[return-value]
+    return found
 
 
 class Arm(Section):
@@ -46,7 +46,7 @@ class Arm(Section):
     model: str | None = None
     """This arm's click model, if not the spec's."""
     hold_nfp: bool = False
-    """Whether to raise this arm's `north_reserve`, day by day, so that it shows no more north ads than control."""
+    """Whether this arm's `north_reserve` is set each day so that it shows as many north ads as control."""
 
     @property
     def parameters(self) -> dict[str, Any]:

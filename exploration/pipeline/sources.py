@@ -46,7 +46,8 @@ def open_source(spec: Spec) -> Source:
         return _from_table(spec)
     known = [*MARKETS, *(log.name for log in logs.listed())]
     raise UserError(
-        f"traffic.source {name!r} is not a built-in market, a file or an imported log. {suggestion(name, known)}"
+        f"traffic.source {name!r} is not a built-in market, a file or an imported log. "
+        f"{suggestion(name, known)}"
     )
 
 

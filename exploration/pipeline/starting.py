@@ -30,7 +30,8 @@ def read_models(spec: Spec) -> dict[str, ModelSpec]:
         if not levels or not set(levels) <= set(LEVELS):
             wrong = next((level for level in levels if level not in LEVELS), OTHER_COLUMNS)
             raise UserError(
-                f"Model {name!r} has the feature {wrong!r}, which experiments lack. {suggestion(wrong, LEVELS)}"
+                f"Model {name!r} has the feature {wrong!r}, which experiments lack. "
+                f"{suggestion(wrong, LEVELS)}"
             )
     return models
 
@@ -108,7 +109,7 @@ def _dumped(spec: Spec) -> dict[str, Any]:
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

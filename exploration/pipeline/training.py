@@ -124,9 +124,8 @@ def _track(
         "training": _data(f"{source}, days {first} to {day - 1}", learning.examples[:-1]),
         "evaluation": _data(f"{source}, day {day}", learning.examples[-1:]),
     }
-    bundle = contest.challenger and Bundle.of(
-        contest.challenger, learning.counters, known, spec.auction.position_weights
-    )
+    weights = spec.auction.position_weights
+    bundle = Bundle.of(contest.challenger, learning.counters, known, weights) if contest.challenger else None
     name = f"{scope.name} day {day:02} {learning.spec.learner}"
     run_id = tracked.record(
         Run(name, tags | outcome, metrics, learning.spec, data, bundle, contest.challenger_scores, day)

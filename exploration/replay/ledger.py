@@ -148,8 +148,12 @@ def _add_impressions(
         ads[ad, _PREDICTED] += _micros(served.pctr[i] * weight)
         ads[ad, _BOOSTED_CLICKS] += boosted * click
         place = groups[search] * _POSITIONS + served.position[i]
-        for column, amount in enumerate((np.int64(matches.pair[i]), place, 1, click)):
-            outcomes[row, column] = amount
+        outcomes[row, 0], outcomes[row, 1], outcomes[row, 2], outcomes[row, 3] = (
+            matches.pair[i],
+            place,
+            1,
+            click,
+        )
     for search in range(len(users)):
         for column in range(_PER_SEARCH):
             queries[searches.query[search], column] += users[search, 2 + column]

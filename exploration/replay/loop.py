@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from exploration.records import Totals
 from exploration.replay.controls import plan_day
 from exploration.replay.day import replay_day
-from exploration.replay.plan import score
+from exploration.replay.plan import Scores, score
 from exploration.replay.traffic import Traffic
 from exploration.replay.warmup import WarmedUp
 
@@ -16,7 +16,7 @@ def run_days(
     spec, catalog = warmed.spec, traffic.catalog
     learnings = {scope: warmed.learnings[scope.model] for scope in spec.scopes}
     for day in range(1, spec.days + 1):
-        scores = {}
+        scores: dict[str, Scores] = {}
         for scope, learning in learnings.items():
             scores |= dict.fromkeys(
                 scope.serves, score(catalog, traffic.pairs(day), learning.counters, learning.model)

@@ -6,7 +6,7 @@ from hashlib import md5
 import numpy as np
 
 from exploration.errors import UserError
-from exploration.serving.draws import Purpose, stream, uniforms
+from exploration.serving.draws import Purpose, boundaries, pick, stream
 
 
 def user_keys(ids: Iterable[str]) -> np.ndarray:
@@ -16,8 +16,7 @@ def user_keys(ids: Iterable[str]) -> np.ndarray:
 
 
 def arm_numbers(keys: np.ndarray, shares: Iterable[float], salt: int) -> np.ndarray:
-    bounds = np.cumsum(list(shares), dtype=float)
-    return np.searchsorted(bounds[:-1] / bounds[-1], uniforms(stream(salt, 0, Purpose.ARM), keys), "right")
+    return pick(boundaries(np.fromiter(shares, float)), stream(salt, 0, Purpose.ARM), keys)
 
 
 def assign(user_id: str, shares: Mapping[str, float], salt: int) -> str:

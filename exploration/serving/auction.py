@@ -122,7 +122,7 @@ def _shortlist(scores: np.ndarray, ads: np.ndarray, count: int, floor: float) ->
         score = scores[i]
         scores[kept], ads[kept] = score, i
         kept += np.uint64(score >= floor)
-    return np.int64(kept)
+    return int(np.int64(kept))
 
 
 @inlined

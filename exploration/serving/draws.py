@@ -1,4 +1,4 @@
-"""Random draws that are functions of (seed, day, purpose, search, ad), so order and batching cannot matter."""
+"""Random draws that are functions of (seed, day, purpose, search, ad), so batching cannot matter."""
 
 from enum import IntEnum
 
@@ -35,7 +35,7 @@ def branch(key: int, index: int) -> int:
 @inlined
 def uniform(key: int, index: int) -> float:
     """Draw number `index` of a stream, in [0, 1)."""
-    return np.int64(np.uint64(branch(key, index)) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(np.uint64(branch(key, index)) >> np.uint64(11)) * 2.0**-53
 
 
 @compiled
@@ -44,6 +44,16 @@ def uniforms(key: int, indexes: np.ndarray) -> np.ndarray:
     for i in range(len(indexes)):
         draws[i] = uniform(key, indexes[i])
     return draws
+
+
+def boundaries(weights: np.ndarray) -> np.ndarray:
+    total = np.cumsum(weights)
+    return total[:-1] / total[-1]
+
+
+def pick(bounds: np.ndarray, key: int, indexes: np.ndarray) -> np.ndarray:
+    """For each index, one of the choices whose weights gave these boundaries."""
+    return bounds.searchsorted(uniforms(key, indexes), "right")
 
 
 def stream(seed: int, day: int, purpose: Purpose) -> int:

@@ -45,7 +45,7 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
 
     ec = log["impressions"] * np.take(weights, log["position"] - 1, mode="clip")
     ids = dict(zip(LEVELS, (query, advertiser[ad], ad, np.arange(len(ad))), strict=True))
-    evidence = (np.bincount(log.ids[PAIR], values, len(ad)) for values in (ec, log["clicks"]))
+    pair_ec, pair_clicks = (np.bincount(log.ids[PAIR], values, len(ad)) for values in (ec, log["clicks"]))
     bids, about_bids = _bids(log, ad, advertiser, rng)
     start = 1 - spec.traffic.warmup_days
     new = rng.random(len(advertiser)) < _NEW_SHARE
@@ -56,7 +56,7 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
         "ad_id": log.names[CREATIVE].take(ad),
         "advertiser_id": log.names[ADVERTISER].take(advertiser[ad]),
         "bid": bids,
-        "true_ctr": draw_true_ctr(ids, *evidence, rng),
+        "true_ctr": draw_true_ctr(ids, pair_ec, pair_clicks, rng),
         "match_rate": np.ones(len(ad)),
         "first_day": first_day[ad],
         "last_day": pa.nulls(len(ad)),
@@ -67,10 +67,11 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
         f"{log['clicks'].sum():,} clicks on {len(real):,} query-ad pairs.",
         about_weights,
         about_bids,
-        f"Arrival days are assumed: a random {_NEW_SHARE:.0%} of the {len(new):,} ads arrive between the start of "
-        f"the warm-up and day {_ARRIVAL_DAYS}. None leaves, and none has a budget.",
-        f"{len(ad) - len(real):,} competitors were added, drawn at random from the log's ads, to bring queries "
-        f"to about {spec.traffic.min_depth} ads (traffic.min_depth). Every ad is matched to each search of its queries.",
+        f"Arrival days are assumed: a random {_NEW_SHARE:.0%} of the {len(new):,} ads arrive "
+        f"between the start of the warm-up and day {_ARRIVAL_DAYS}. None leaves or has a budget.",
+        f"{len(ad) - len(real):,} competitors were added, drawn at random from the log's ads, to bring "
+        f"queries to about {spec.traffic.min_depth} ads (traffic.min_depth).",
+        "Every ad is matched to each search of its queries.",
         "Users and devices are simulated. Queries are as frequent as in the log.",
     ]
     return Fitted(pa.table(columns).cast(TABLE), weights, assumptions)
@@ -110,12 +111,14 @@ def _with_competitors(
 def _bids(
     log: Impressions, ad: np.ndarray, advertiser: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, str]:
-    known = np.flatnonzero(np.isfinite(log["bid"])) if "bid" in log.rows.column_names else []
+    known = np.flatnonzero(np.isfinite(log["bid"])) if "bid" in log.rows.column_names else np.zeros(0, int)
     if not len(known):
         spread = rng.lognormal(0, _BID_SPREAD, advertiser.max() + 1)[advertiser] * rng.lognormal(
             0, _BID_SPREAD, len(advertiser)
         )
-        about = f"Bids are assumed: log-normal around {_MEDIAN_BID:g}, alike within an advertiser and unrelated to CTR."
+        about = (
+            f"Bids are assumed: log-normal around {_MEDIAN_BID:g}, by advertiser and ad, whatever the CTR."
+        )
         return np.maximum((_MEDIAN_BID * spread).round(2), 0.05)[ad], about
     bids = np.full(len(ad), np.median(log["bid"][known]))
     for level, owner in ((CREATIVE, ad), (PAIR, np.arange(len(ad)))):

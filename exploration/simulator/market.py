@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from exploration.config.spec import Spec
 from exploration.records import Catalog, Matches, Searches
 from exploration.serving.compiled import compiled
-from exploration.serving.draws import Purpose, branch, stream, uniform, uniforms
+from exploration.serving.draws import Purpose, boundaries, branch, pick, stream, uniform
 from exploration.simulator import people
 
 FOREVER = 2**30
@@ -48,7 +48,7 @@ class Market:
         self._weights = np.array(spec.auction.position_weights)
         queries, query = _numbered(table["query"])
         weights = _by(query, len(queries), table["query_weight"].to_numpy())
-        self._query_bounds = np.cumsum(weights)[:-1] / weights.sum()
+        self._query_bounds = boundaries(weights)
 
         has_ad = table["ad_id"].is_valid()
         table = table.filter(has_ad)
@@ -81,12 +81,9 @@ class Market:
     def searches(self, day: int, start: int, stop: int) -> Searches:
         search = np.arange(start, stop)
         user = people.draw_users(stream(self._seed, day, Purpose.USER), search, self._traffic.users)
-        query = np.searchsorted(
-            self._query_bounds, uniforms(stream(self._seed, day, Purpose.QUERY), search), "right"
-        )
+        query = pick(self._query_bounds, stream(self._seed, day, Purpose.QUERY), search)
         # A user keeps to one device.
-        draws = uniforms(stream(self._seed, 0, Purpose.DEVICE), user)
-        device = np.searchsorted(people.DEVICE_SHARES.cumsum()[:-1], draws, "right")
+        device = pick(boundaries(people.DEVICE_SHARES), stream(self._seed, 0, Purpose.DEVICE), user)
         second = search * 86_400 // self.count(day) % 86_400
         return Searches(
             search, second.astype(np.int32), user, query.astype(np.int32), device.astype(np.int16)

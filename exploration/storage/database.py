@@ -69,7 +69,7 @@ class Database:
             _upgrade(connection)
 
 
-def execute(connection: Connection, sql: str, **parameters: Any) -> CursorResult[Any]:
+def execute(connection: Connection, sql: str, **parameters: Any) -> CursorResult[*tuple[Any, ...]]:
     return connection.execute(text(sql), parameters)
 
 

@@ -33,7 +33,7 @@ def fill(connection: Connection, partition: Partition, batches: Iterable[pa.Reco
         CREATE TABLE {partition.name}_new (LIKE {table});
         ALTER TABLE {partition.name}_new ALTER experiment_id SET DEFAULT {experiment_id},
             ALTER day SET DEFAULT {day}, ALTER shard SET DEFAULT {shard},
-            ADD CONSTRAINT bounds CHECK (experiment_id = {experiment_id} AND day = {day} AND shard = {shard})""")
+            ADD CHECK (experiment_id = {experiment_id} AND day = {day} AND shard = {shard})""")
     return bulk.write(connection, f"{partition.name}_new", SCHEMAS[table], batches)
 
 

@@ -67,6 +67,10 @@ def get(connection: Connection, name: str) -> Experiment:
     raise UserError(f"There is no experiment named {name!r}. {suggestion(name, names)}")
 
 
+def installation(connection: Connection) -> str:
+    return execute(connection, "SELECT id::text FROM installation").scalar_one()
+
+
 def listed(connection: Connection) -> list[Experiment]:
     return [Experiment(*row) for row in execute(connection, f"{_SELECT} ORDER BY created_at DESC")]
 

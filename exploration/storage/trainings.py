@@ -28,7 +28,8 @@ def save(connection: Connection, experiment_id: int, training: Training) -> None
     execute(
         connection,
         f"""DELETE FROM trainings WHERE experiment_id = :id AND day = :day AND arm = :arm;
-            INSERT INTO trainings (experiment_id, {_COLUMNS}) VALUES (:id, :{", :".join(Training._fields)})""",
+            INSERT INTO trainings (experiment_id, {_COLUMNS})
+            VALUES (:id, :{", :".join(Training._fields)})""",
         id=experiment_id,
         **training._asdict(),
     )

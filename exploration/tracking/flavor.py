@@ -37,7 +37,7 @@ def save(bundle: Bundle, folder: Path) -> Path:
         str(folder / "model"),
         loader_module=__name__,
         data_path=str(data),
-        signature=ModelSignature(Schema(inputs), Schema([ColSpec("double", "pctr")])),
+        signature=ModelSignature(Schema([*inputs]), Schema([ColSpec("double", "pctr")])),
         pip_requirements=_REQUIREMENTS,
         input_example=pd.DataFrame({column: ["unseen"] for column in bundle.columns}),
     )

@@ -1,4 +1,4 @@
-"""The three pictures of a training run, as SVG: drawing them with a plotting library took longer than training."""
+"""The three pictures of a training run, as SVG from a template, which is far quicker than Matplotlib."""
 
 from pathlib import Path
 

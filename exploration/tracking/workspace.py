@@ -69,6 +69,9 @@ class Workspace:
         self._client.set_terminated(run_id)
         return run_id
 
+    def add_metrics(self, run_id: str, metrics: dict[str, float]) -> None:
+        self._client.log_batch(run_id, _metrics(metrics, 0))
+
     def extend_curves(self, name: str, tags: dict[str, str], metrics: dict[str, float], step: int) -> None:
         """One run that gains a point a day, so that MLflow can draw curves."""
         found = self._client.search_runs([self.id], f"attributes.run_name = '{name}'", max_results=1)
@@ -100,21 +103,22 @@ class Workspace:
 
 @contextmanager
 def workspace(name: str, installation: str) -> Iterator[Workspace]:
-    """Under a longer name if someone else's experiment has this one: theirs is never written to or deleted."""
     with store.client() as client:
-        found = {n: client.get_experiment_by_name(n) for n in (name, f"{name}-{installation[:8]}")}
-        for taken, experiment in found.items():
-            if experiment and experiment.tags.get(_OWNER) == installation:
-                if experiment.lifecycle_stage != "active":
-                    client.restore_experiment(experiment.experiment_id)
-                break
-        else:
-            taken = name if found[name] is None else taken
-            created = client.create_experiment(
-                taken, store.artifact_location(uuid4().hex), {_OWNER: installation}
-            )
-            experiment = client.get_experiment(created)
-        yield Workspace(client, experiment)
+        yield Workspace(client, _own_experiment(client, name, installation))
+
+
+def _own_experiment(client: MlflowClient, name: str, installation: str) -> Experiment:
+    """Under a longer name if someone else's has this one: theirs is never written to or deleted."""
+    found = {each: client.get_experiment_by_name(each) for each in (name, f"{name}-{installation[:8]}")}
+    for experiment in found.values():
+        if experiment and experiment.tags.get(_OWNER) == installation:
+            if experiment.lifecycle_stage != "active":
+                client.restore_experiment(experiment.experiment_id)
+            return experiment
+    free = name if found[name] is None else list(found)[-1]
+    return client.get_experiment(
+        client.create_experiment(free, store.artifact_location(uuid4().hex), {_OWNER: installation})
+    )
 
 
 def load_model(registered: str, version: int) -> ClickModel:
