@@ -1,0 +1,1 @@
+"""What the DAGs and the plugin are made of. The pipeline is imported only once a task runs."""

@@ -1,30 +1,55 @@
 """`up`, `down` and `status`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 app = typer.Typer()
+_STATES = {True: "running", False: "stopped", None: "your own"}
+
+
+@app.command()
+def up() -> None:
+    """Start Postgres, Airflow and the MLflow server, and print how to reach them."""
+    from exploration.pipeline.connection import connect
+    from exploration.services import stack
+
+    connect()  # A database that cannot be used is better refused here than in every task.
+    stack.up(announce=lambda message: typer.echo(message, err=True))
+    _show(stack.status())
+    print("\nLog in to Airflow and trigger run_experiment. `exploration down` stops everything.")
 
 
 @app.command()
 def down() -> None:
     """Stop the services. Their data is kept."""
-    from exploration.services import postgres
+    from exploration.services import stack
 
-    print("Stopped postgres." if postgres.stop() else "Nothing was running.")
+    stopped = stack.down()
+    print(f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running.")
 
 
 @app.command()
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Show which services are running, and how to reach them."""
-    from exploration.services import postgres
+    from exploration.services import stack
 
-    cluster = postgres.private()
-    database = {
-        "running": postgres.is_ready(cluster),
-        "url": cluster.url("exploration"),
-        "psql": postgres.psql_command(cluster),
-    }
-    print(json.dumps({"database": database}, indent=2) if as_json else database["psql"])
+    services = stack.status()
+    if as_json:
+        print(json.dumps(services, indent=2))
+        return
+    _show(services)
+    if any(service["running"] is False for service in services.values()):
+        print("\n`exploration up` starts what is stopped.")
+
+
+def _show(services: dict[str, dict[str, Any]]) -> None:
+    airflow, mlflow, database = services["airflow"], services["mlflow"], services["database"]
+    login = airflow["url"] and f"{airflow['url']}  user: {airflow['user']}  password: {airflow['password']}"
+    for title, service, way_in in (
+        ("Airflow", airflow, login),
+        ("MLflow", mlflow, mlflow["url"]),
+        ("Postgres", database, database["psql"]),
+    ):
+        print(f"{title:<10}{_STATES[service['running']]:<10}{way_in or ''}".rstrip())

@@ -9,7 +9,7 @@ from exploration.storage.database import execute, lock
 # Specs are read in SQL, so that one which no longer loads fails in its own run and not here.
 _ENROLLED = """
     SELECT id, name, day, (spec->>'days')::integer AS days, created_at::date AS created FROM experiments
-    WHERE (spec->>'daily')::boolean AND day IS NOT NULL"""
+    WHERE (spec->>'daily')::boolean"""
 # An experiment that left, or reached the end it had, starts a new calendar if it comes back.
 _FORGET = f"""
     DELETE FROM enrolments WHERE NOT EXISTS (

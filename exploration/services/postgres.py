@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -79,9 +80,27 @@ def is_ready(cluster: Cluster) -> bool:
         return probe.connect_ex(f"{cluster.sockets}/.s.PGSQL.{PORT}") == 0 and cluster.has_own_sockets()
 
 
-def psql_command(cluster: Cluster) -> str:
-    found = [folder / "psql" for folder in postgres_programs.candidates(cluster.installation)]
-    return shlex.join([str(found[0]) if found else "psql", cluster.url("exploration")])
+def status() -> dict[str, Any]:
+    """Starts nothing. Whether the user's own server runs is not ours to know, so that is None."""
+    cluster, own = private(), Environment().database_url
+    url = _without_password(own.get_secret_value()) if own else cluster.url("exploration")
+    programs = postgres_programs.candidates(cluster.installation)
+    return {
+        "running": None if own else is_ready(cluster),
+        "url": url,
+        "psql": shlex.join([str(programs[0] / "psql") if programs else "psql", url]),
+        "folder": None if own else str(cluster.folder),
+    }
+
+
+def _without_password(url: str) -> str:
+    from sqlalchemy import exc, make_url
+
+    try:
+        parsed = make_url(url).difference_update_query(["password"])
+    except (exc.ArgumentError, ValueError):
+        raise UserError("EXPLORATION_DATABASE_URL is not a URL such as postgresql://user@host/db.") from None
+    return parsed._replace(drivername="postgresql", password=None).render_as_string()
 
 
 @contextlib.contextmanager

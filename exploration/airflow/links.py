@@ -1,0 +1,32 @@
+"""Links from Airflow to MLflow."""
+
+import os
+from typing import Any
+
+from airflow.sdk import BaseOperatorLink
+
+from exploration.services import mlflow_server
+
+
+def mlflow_url() -> str | None:
+    """Where a browser finds MLflow, which may not be where the tasks do."""
+    return os.getenv("EXPLORATION_MLFLOW_URL", "").rstrip("/") or mlflow_server.own_url()
+
+
+class MlflowLink(BaseOperatorLink):
+    """Opens the page that the task left in its `mlflow_pages`, under this link's name."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def xcom_key(self) -> str:
+        return f"_link_{self.name}"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        url, page = mlflow_url(), getattr(operator, "mlflow_pages", {}).get(self.name)
+        return f"{url}/#/{page}" if url and page else ""
