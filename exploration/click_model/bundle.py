@@ -9,13 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exploration.click_model.counters import Counters
-from exploration.click_model.hierarchy import ADVERTISER, CREATIVE, PAIR, Hierarchy, Ids, Level
+from exploration.click_model.counters import NEWCOMER, Counters
+from exploration.click_model.hierarchy import ADVERTISER, CREATIVE, PAIR, VINTAGE, Hierarchy, Ids, Level
 from exploration.click_model.model import ClickModel, Columns
 from exploration.errors import UserError
 from exploration.records import Catalog
 
-_COLUMNS = {ADVERTISER: ("advertiser_id",), CREATIVE: ("ad_id",), PAIR: ("query", "ad_id")}
+_COLUMNS = {
+    ADVERTISER: ("advertiser_id",),
+    CREATIVE: ("ad_id",),
+    VINTAGE: ("ad_id",),
+    PAIR: ("query", "ad_id"),
+}
 _SEPARATOR = "\x1f"
 _NUMBER = r"^\d{1,18}$"
 
@@ -37,6 +42,16 @@ def id_numbers(rows: pa.Table, level: str) -> np.ndarray:
     return pc.if_else(pc.match_substring_regex(ids, _NUMBER), ids, "0").cast(pa.float32()).to_numpy()
 
 
+def _names(catalog: Catalog, level: str, numbers: np.ndarray) -> pa.Array:
+    if level == PAIR:
+        queries, ads = (
+            catalog.queries.take(catalog.pair_query[numbers]),
+            catalog.ads.take(catalog.pair_ad[numbers]),
+        )
+        return level_ids(pa.table({"query": queries, "ad_id": ads}), PAIR)
+    return {"query": catalog.queries, ADVERTISER: catalog.advertisers}.get(level, catalog.ads).take(numbers)
+
+
 @dataclass(frozen=True)
 class Bundle:
     model: ClickModel
@@ -50,21 +65,12 @@ class Bundle:
     def of(cls, model: ClickModel, counters: Counters, catalog: Catalog, weights: tuple[float, ...]) -> Self:
         levels, names = {}, {}
         for name, level in counters.hierarchy.levels.items():
-            seen = np.flatnonzero(level.ec)
-            ec, clicks, expected = (np.append(counts[seen], 0) for counts in level[:3])
-            levels[name] = Level(ec, clicks, expected, level.variance)
-            if name == PAIR:
-                pairs = {
-                    "query": catalog.queries.take(catalog.pair_query[seen]),
-                    "ad_id": catalog.ads.take(catalog.pair_ad[seen]),
-                }
-                names[name] = level_ids(pa.table(pairs), PAIR)
-            else:
-                names[name] = {
-                    "query": catalog.queries,
-                    ADVERTISER: catalog.advertisers,
-                    CREATIVE: catalog.ads,
-                }[name].take(seen)
+            seen = np.flatnonzero(counters.vintage if name == VINTAGE else level.ec)
+            rows = level.rows(
+                np.append(counters.vintage[seen], NEWCOMER) if name == VINTAGE else np.append(seen, -1)
+            )
+            levels[name] = Level(level.ec[rows], level.clicks[rows], level.expected[rows], level.variance)
+            names[name] = _names(catalog, name, seen)
         devices = dict(zip(catalog.devices.to_pylist(), counters.device_factors.tolist(), strict=False))
         return cls(model, counters.hierarchy._replace(levels=levels), names, weights, devices)
 
@@ -99,24 +105,19 @@ class Bundle:
         return np.minimum(pctr, 1 - 1e-6)
 
     def counts(self) -> pa.Table:
-        """All but the model, as one table."""
+        """All but the model, as one table. A null id stands for every id that is not listed."""
         about = {
             "rate": self.hierarchy.rate,
             "variances": {name: level.variance for name, level in self.hierarchy.levels.items()},
             "position_weights": self.position_weights,
             "device_factors": self.device_factors,
         }
-        parts = [
-            pa.table(
-                [
-                    pa.repeat(name, len(self.names[name])),
-                    self.names[name].cast(pa.string()),
-                    *(c[:-1] for c in level[:3]),
-                ],
-                ["level", "id", *Level._fields[:3]],
+        parts = []
+        for name, level in self.hierarchy.levels.items():
+            ids = pa.concat_arrays([self.names[name].cast(pa.string()), pa.nulls(1, pa.string())])
+            parts.append(
+                pa.table([pa.repeat(name, len(ids)), ids, *level[:3]], ["level", "id", *Level._fields[:3]])
             )
-            for name, level in self.hierarchy.levels.items()
-        ]
         return pa.concat_tables(parts).replace_schema_metadata({"about": json.dumps(about)})
 
     @classmethod
@@ -124,7 +125,10 @@ class Bundle:
         about, levels, names = json.loads(counts.schema.metadata[b"about"]), {}, {}
         for name, variance in about["variances"].items():
             rows = counts.filter(pc.field("level") == name)
-            ec, clicks, expected = (np.append(rows[part].to_numpy(), 0) for part in Level._fields[:3])
-            levels[name], names[name] = Level(ec, clicks, expected, variance), rows["id"].combine_chunks()
+            ec, clicks, expected = (rows[part].to_numpy() for part in Level._fields[:3])
+            levels[name], names[name] = (
+                Level(ec, clicks, expected, variance),
+                rows["id"].combine_chunks()[:-1],
+            )
         hierarchy = Hierarchy(about["rate"], levels)
         return cls(model, hierarchy, names, tuple(about["position_weights"]), about["device_factors"])

@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from exploration.click_model import hierarchy
-from exploration.click_model.hierarchy import ADVERTISER, CREATIVE, PAIR, Hierarchy, Ids
+from exploration.click_model.hierarchy import ADVERTISER, CREATIVE, PAIR, VINTAGE, Hierarchy, Ids
 from exploration.click_model.model import Columns
 from exploration.config.models import ModelSpec
 from exploration.records import MICROS, Catalog, Totals
 
-LEVELS = ("query", ADVERTISER, CREATIVE, PAIR)
+ID_LEVELS = ("query", ADVERTISER, CREATIVE, PAIR)
+LEVELS = ("query", ADVERTISER, VINTAGE, CREATIVE, PAIR)
+NEWCOMER = 0
 
 _TRAFFIC_MEMORY = 0.75
 _DEVICE_PRIOR_CLICKS = 50
@@ -48,6 +50,8 @@ class Counters:
     device_clicks: np.ndarray
     ad_ec: np.ndarray
     """In millionths, and the one counter that never fades."""
+    ad_age: np.ndarray
+    """Days since it was first matched."""
     ad_matches: np.ndarray
     ad_days: np.ndarray
     query_searches: np.ndarray
@@ -76,6 +80,11 @@ class Counters:
     @property
     def n(self) -> np.ndarray:
         return self.ad_ec / MICROS
+
+    @property
+    def vintage(self) -> np.ndarray:
+        """By ad: 1 if it was there on the first day, else NEWCOMER. The two kinds need not be as good."""
+        return (self.ad_age >= max(self.ad_age.max(initial=0), 1)).astype(np.intp)
 
     @property
     def device_factors(self) -> np.ndarray:
@@ -117,20 +126,22 @@ class Counters:
         ec = _added(self.pair_ec * kept, shown.pairs, examples["ec"])
         clicks = _added(self.pair_clicks * kept, shown.pairs, examples["clicks"])
         matches = _added(self.ad_matches * _TRAFFIC_MEMORY, ads["ad"], ads["matches"])
-        seen = np.flatnonzero(ec)
-        return type(self)(
-            hierarchy=hierarchy.fit(self._ids(catalog, seen), ec[seen], clicks[seen]),
+        counted = replace(
+            self,
             pair_ec=ec,
             pair_clicks=clicks,
             device_expected=_added(self.device_expected * kept, shown.device, expected),
             device_clicks=_added(self.device_clicks * kept, shown.device, shown.clicks),
             ad_ec=_added(self.ad_ec, ads["ad"], ads["ec"]),
+            ad_age=self.ad_age + ((self.ad_age > 0) | (matches > 0)),
             ad_matches=matches,
             ad_days=self.ad_days * _TRAFFIC_MEMORY + (matches > 0),
             query_searches=_added(
                 self.query_searches * _TRAFFIC_MEMORY, queries["query"], queries["searches"]
             ),
         )
+        seen = np.flatnonzero(ec)
+        return replace(counted, hierarchy=hierarchy.fit(counted._ids(catalog, seen), ec[seen], clicks[seen]))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self._counts() | self.hierarchy.to_arrays()
@@ -144,9 +155,8 @@ class Counters:
 
     def _ids(self, catalog: Catalog, pairs: np.ndarray) -> Ids:
         ads = catalog.pair_ad[pairs]
-        ids = dict(
-            zip(LEVELS, (catalog.pair_query[pairs], catalog.ad_advertiser[ads], ads, pairs), strict=True)
-        )
+        columns = catalog.pair_query[pairs], catalog.ad_advertiser[ads], self.vintage[ads], ads, pairs
+        ids = dict(zip(LEVELS, columns, strict=True))
         return {level: ids[level].astype(np.intp) for level in LEVELS if level in self.hierarchy.levels}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
-CREATIVE, PAIR, ADVERTISER = "creative", "query_ad", "advertiser"
+CREATIVE, PAIR, ADVERTISER, VINTAGE = "creative", "query_ad", "advertiser", "vintage"
 
 Ids = dict[str, np.ndarray]
 """For each level, each row's id as a number from 0. An id never seen may be any number beyond, or -1."""
@@ -106,7 +106,9 @@ def fit(ids: Ids, ec: np.ndarray, clicks: np.ndarray) -> Hierarchy:
         rate, expected = rate * correction, expected * correction
         for name in crossed:
             expected = expected / factors[name]
-            factors[name] = estimate(name, by_creative if name == ADVERTISER else by_pair, expected)
+            factors[name] = estimate(
+                name, by_creative if name in (ADVERTISER, VINTAGE) else by_pair, expected
+            )
             expected = expected * factors[name]
         own = np.ones(len(ec))
         if CREATIVE in ids:

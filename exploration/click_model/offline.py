@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from exploration.click_model import hierarchy
 from exploration.click_model.bundle import Bundle, columns_of, id_numbers, level_ids
-from exploration.click_model.counters import LEVELS
+from exploration.click_model.counters import ID_LEVELS, LEVELS
 from exploration.click_model.evaluation import Scored
 from exploration.click_model.hierarchy import CREATIVE, PAIR, Hierarchy, Ids
 from exploration.click_model.model import ClickModel, Columns
@@ -33,7 +33,7 @@ class Impressions:
 
     @classmethod
     def of(cls, rows: pa.Table) -> Self:
-        levels = [level for level in LEVELS if set(columns_of([level])) <= set(rows.column_names)]
+        levels = [level for level in ID_LEVELS if set(columns_of([level])) <= set(rows.column_names)]
         levels += [
             column for column in rows.column_names if column not in _NOT_LEVELS and column not in LEVELS
         ]

@@ -26,7 +26,7 @@ class Gate(Section):
 class ModelSpec(Section):
     learner: Literal["lightgbm", "logistic", "counts"]
     """`counts` fits nothing: it serves the shrunk click rates as they are."""
-    features: tuple[str, ...] = ("query", "advertiser", "creative", "query_ad", OTHER_COLUMNS)
+    features: tuple[str, ...] = ("query", "advertiser", "vintage", "creative", "query_ad", OTHER_COLUMNS)
     """The levels whose EC and COEC the model sees. "*" is every further id or category column of a log."""
     id_numbers: bool = True
     """Whether `train` also uses the size of ids that are numbers, which often follows age or popularity."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from exploration.click_model.counters import LEVELS
+from exploration.click_model.counters import ID_LEVELS
 from exploration.click_model.hierarchy import ADVERTISER, CREATIVE, PAIR
 from exploration.click_model.offline import Impressions
 from exploration.config.auction import Auction
@@ -44,7 +44,7 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
     advertiser = log.ids[ADVERTISER][np.unique(log.ids[CREATIVE], return_index=True)[1]]
 
     ec = log["impressions"] * np.take(weights, log["position"] - 1, mode="clip")
-    ids = dict(zip(LEVELS, (query, advertiser[ad], ad, np.arange(len(ad))), strict=True))
+    ids = dict(zip(ID_LEVELS, (query, advertiser[ad], ad, np.arange(len(ad))), strict=True))
     pair_ec, pair_clicks = (np.bincount(log.ids[PAIR], values, len(ad)) for values in (ec, log["clicks"]))
     bids, about_bids = _bids(log, ad, advertiser, rng)
     start = 1 - spec.traffic.warmup_days
