@@ -46,7 +46,7 @@ def _summary(imported: "Imported", reading: ReadOptions) -> dict[str, Any]:
         )
     if repeated := imported.delivery.repeated:
         notes.append(
-            f"{len(repeated):,} file(s), such as {Path(repeated[0].path).name!r}, had been imported before and "
+            f"{len(repeated):,} file(s), such as {Path(repeated[0].path).name!r}, came before and "
             "count as duplicates. To read them with other options, give --replace."
         )
     if imported.set_aside:
@@ -70,7 +70,8 @@ def _summary(imported: "Imported", reading: ReadOptions) -> dict[str, Any]:
 def _text(summary: dict[str, Any]) -> str:
     def total(name: str, form: str = ",", remark: str = "") -> str:
         value = "unknown" if summary[name] is None else format(summary[name], form)
-        return f"  {name.replace('_', ' '):<12}{value:>15}  {remark if summary[name] is not None else ''}".rstrip()
+        remark = "" if summary[name] is None else remark
+        return f"  {name.replace('_', ' '):<12}{value:>15}  {remark}".rstrip()
 
     lists = {
         "Restated days": summary["restated_days"],

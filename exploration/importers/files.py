@@ -17,15 +17,14 @@ from typing import IO, Any
 import pyarrow as pa
 
 from exploration.errors import UserError
-from exploration.importers.layout import Layout, key
+from exploration.importers.header import Header, find_header, split
+from exploration.importers.layout import Layout
 from exploration.importers.options import ReadOptions
 from exploration.importers.workspace import Workspace, exact_path, literal
 
-MAX_TITLE_LINES = 100
 MAX_LINE_BYTES = 2**20
 MAX_COLUMNS = 2_000
 MAX_MALFORMED = 100_000
-_SEPARATORS = ",\t;|"
 _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -53,7 +52,7 @@ def _visible(folder: Path) -> list[Path]:
 
 
 class Source:
-    """`cells` maps each header to SQL for its text in `relation`, whose `ordinality` counts rows from 1."""
+    """`cells` pairs each header with SQL for its text in `relation`, which gives the rows in order."""
 
     cells: list[tuple[str, str]]
     relation: str
@@ -90,7 +89,7 @@ class Parquet(Source):
             (name, self._as_text(f"c{at}", type_)) for at, (name, type_, *_) in enumerate(described)
         ]
         names = ", ".join(f"c{at}" for at in range(len(described)))
-        self.relation = f"{scan} WITH ORDINALITY AS file({names}, ordinality)"
+        self.relation = f"{scan} AS file({names})"
 
     @staticmethod
     def _as_text(column: str, type_: str) -> str:
@@ -105,18 +104,14 @@ class Json(Source):
         super().__init__(path, options, space)
         self.unit = "line" if lines else "row"
         form = "format = 'newline_delimited', ignore_errors = true" if lines else "format = 'array'"
-        self._objects = (
-            f"read_json_objects({self._unpack()}, {form}, hive_partitioning = false) WITH ORDINALITY"
-        )
+        self._objects = f"read_json_objects({self._unpack()}, {form}, hive_partitioning = false)"
         keys = (
             f"SELECT DISTINCT unnest(json_keys(json)) FROM {self._objects} ORDER BY 1 LIMIT {MAX_COLUMNS + 1}"
         )
         names = [name for (name,) in space.all(keys)]
         pointers = ", ".join(literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in names)
         self.cells = [(name, f"cells[{at}]") for at, name in enumerate(names, 1)]
-        self.relation = (
-            f"(SELECT json_extract_string(json, [{pointers}]) AS cells, ordinality FROM {self._objects})"
-        )
+        self.relation = f"(SELECT json_extract_string(json, [{pointers}]) AS cells FROM {self._objects})"
 
     def places(self) -> Iterator[int]:
         if self.unit == "row":
@@ -125,10 +120,10 @@ class Json(Source):
             yield from (line for line, content in enumerate(text, 1) if content.strip())
 
     def malformed(self) -> list[tuple[int, str, str]]:
-        broken = (
-            f"SELECT ordinality FROM {self._objects} WHERE json IS NULL OR left(json::VARCHAR, 1) != '{{'"
-        )
-        rows = {row for (row,) in self.space.all(f"{broken} LIMIT {MAX_MALFORMED + 1}")}
+        broken = f"""
+            SELECT ordinality FROM {self._objects} WITH ORDINALITY
+            WHERE json IS NULL OR left(json::VARCHAR, 1) != '{{' LIMIT {MAX_MALFORMED + 1}"""
+        rows = {row for (row,) in self.space.all(broken)}
         places = islice(enumerate(self.places(), 1), max(rows, default=0))
         lines = {place for row, place in places if row in rows}
         with _text(self.path, self.options) as text:
@@ -143,56 +138,55 @@ class Json(Source):
 class Delimited(Source):
     unit = "line"
 
-    def __init__(self, path: Path, options: ReadOptions, space: Workspace, header: "Header") -> None:
+    def __init__(self, path: Path, options: ReadOptions, space: Workspace, header: Header) -> None:
         super().__init__(path, options, space)
         self._skip, self._separator, names = header
         self._dropped: set[int] = set()
-        self.cells = [(name, f"c{at}") for at, name in enumerate(names)]
-        types = ", ".join(f"{cell}: 'VARCHAR'" for _, cell in self.cells)
+        # Were DuckDB told that empty means null, it would pass a row with too many cells if they are empty.
+        self.cells = [(name, f"nullif(c{at}, '')") for at, name in enumerate(names)]
+        types = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(names)))
         quote = literal('"' if options.quotes else "")
-        self._scan = f"""read_csv(
+        self.relation = f"""read_csv(
             {self._unpack(self._skip)}, auto_detect = false, header = false, columns = {{{types}}},
             delim = {literal(self._separator)}, quote = {quote}, escape = {quote}, new_line = '\\n',
-            nullstr = ['', '\\N'], max_line_size = {MAX_LINE_BYTES}, hive_partitioning = false,
-            store_rejects = true, rejects_limit = {MAX_MALFORMED + 1}, rejects_line_size_limit = {MAX_LINE_BYTES})"""
-        self.relation = f"{self._scan} WITH ORDINALITY"
+            nullstr = '\\N', max_line_size = {MAX_LINE_BYTES}, hive_partitioning = false,
+            store_rejects = true, rejects_limit = {MAX_MALFORMED + 1},
+            rejects_line_size_limit = {MAX_LINE_BYTES})"""
 
     def places(self) -> Iterator[int]:
         return (line for record, line, cells in self._records() if cells and record not in self._dropped)
 
     def malformed(self) -> list[tuple[int, str, str]]:
         rejects = self.space.all("""
-            SELECT line, any_value(error_type), any_value(csv_line) FROM reject_errors
+            SELECT line, any_value(error_type), any_value(csv_line), count(*) FROM reject_errors
             WHERE scan_id = (SELECT max(scan_id) FROM reject_scans) GROUP BY line ORDER BY line""")
         self.space.run("DROP TABLE reject_errors; DROP TABLE reject_scans")
-        self._dropped = {record for record, _, _ in rejects}
-        rejects = [reject for reject in rejects if reject[2].strip(f" \t\n{self._separator}")]
-        for record, error, _ in rejects:
+        self._dropped = {record for record, *_ in rejects}
+        too_many = sum(errors for *_, errors in rejects) > MAX_MALFORMED  # DuckDB has stopped listing them
+        rejects = [reject for reject in rejects if too_many or reject[2].strip(f" \t\n{self._separator}")]
+        for record, error, *_ in rejects:
             if "COLUMNS" not in error:  # where such a row ends is unknown, so it cannot be set aside
                 raise UserError(
                     f"{self.path}, line {record}: a quote is not closed, or the line is over "
                     f"{MAX_LINE_BYTES >> 20} MB. If quotes are plain text in this file, give --no-quotes."
                 )
+        width = f"the {len(self.cells)} cells of the header"
+        if too_many:
+            raise UserError(f"{self.path}, line {rejects[0][0]}: this and very many more lines lack {width}.")
         records = islice(self._records(), rejects[-1][0] - self._skip if rejects else 0)
-        found = {record: (line, len(cells)) for record, line, cells in records if record in self._dropped}
-        return [
-            (found[record][0], f"it has {found[record][1]} cells, not {len(self.cells)}", text.strip("\n"))
-            for record, _, text in rejects
-        ]
+        lines = {record: line for record, line, _ in records if record in self._dropped}
+        problem = f"the row does not have {width}"
+        return [(lines.get(record, record), problem, text.strip("\n")) for record, _, text, _ in rejects]
 
     def _records(self) -> Iterator[tuple[int, int, list[str]]]:
         """Each row's number as DuckDB counts, its first line, and its cells."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         with _text(self.path, self.options) as text:
-            reader = _split(islice(text, self._skip, None), self._separator, self.options)
+            reader = split(islice(text, self._skip, None), self._separator, self.options)
             lines_read = 0
             for record, cells in enumerate(reader, self._skip + 1):
                 yield record, self._skip + lines_read + 1, cells
                 lines_read = reader.line_num
-
-
-Header = tuple[int, str, Sequence[str]]
-"""How many lines come before the data, the separator, and the names of the columns."""
 
 
 def open_source(path: Path, layouts: Sequence[Layout], options: ReadOptions, space: Workspace) -> Source:
@@ -207,32 +201,7 @@ def open_source(path: Path, layouts: Sequence[Layout], options: ReadOptions, spa
         raise UserError(f"{path} is empty.")
     if json := re.match(r"\s*(\[\s*)?\{", head):
         return Json(path, options, space, lines=not json[1])
-    return Delimited(path, options, space, _header(head.split("\n")[:MAX_TITLE_LINES], layouts, options))
-
-
-def _header(lines: list[str], layouts: Sequence[Layout], options: ReadOptions) -> Header:
-    """The line and separator that give the most names we know: surer than sniffing, with titles above."""
-    known = {key(layout.header(name)) for layout in layouts for name in layout.columns}
-    known |= {key(theirs) for theirs in options.columns.values()}
-    splits = [
-        (at + 1, separator, next(_split([line], separator, options), []))
-        for at, line in enumerate(lines)
-        for separator in _SEPARATORS
-    ]
-    best = max(splits, key=lambda split: (len(known & set(map(key, split[2]))), len(split[2])))
-    if len(known & set(map(key, best[2]))) > 1:
-        return best
-    orders = {len(order): order for layout in layouts for order in layout.headerless}
-    for line, separator, cells in splits:
-        numbers = list(filter(None, cells))
-        if len(numbers) in orders and all(re.fullmatch(r"\s*\d[\d.,eE+]*\s*", cell) for cell in numbers):
-            return line - 1, separator, [*orders[len(numbers)], *[""] * (len(cells) - len(numbers))]
-    return best
-
-
-def _split(lines: Any, separator: str, options: ReadOptions) -> Any:
-    quoting = csv.QUOTE_MINIMAL if options.quotes else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    return Delimited(path, options, space, find_header(head, layouts, options))
 
 
 def _start(path: Path) -> bytes:
@@ -250,7 +219,7 @@ def _text(path: Path, options: ReadOptions) -> Iterator[IO[str]]:
     except UnicodeError:
         encoding = options.encoding.removesuffix("-sig").upper()
         raise UserError(
-            f"{path} is not text in {encoding}. Save it as UTF-8, or give --encoding (cp1252, utf-16, gbk...)."
+            f"{path} is not text in {encoding}. Save it as UTF-8, or give --encoding (cp1252, utf-16...)."
         ) from None
     except (EOFError, zlib.error, lzma.LZMAError, csv.Error) as error:
         raise UserError(f"{path} is damaged or cut short: {error}.") from None

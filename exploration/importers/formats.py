@@ -49,6 +49,7 @@ LOG = Layout(
     r"|country|region|language|browser|os|platform|placement)",
 )
 
+_HASH = TEXT._replace(value=r"nullif(regexp_replace(trim({cell}), '^(\d+)\.0$', '\1'), '')")
 _KDD_IDS = ("query_id", "keyword_id", "title_id", "description_id", "user_id")
 _KDD_TEST = ("url_hash", "ad_id", "advertiser_id", "depth", "position", *_KDD_IDS)
 KDD2012 = Layout(
@@ -56,7 +57,7 @@ KDD2012 = Layout(
     {
         "click": Column(whole(0, 10**9), filled=True),
         "impressions": Column(whole(1, 10**9), "impression", filled=True),
-        "url_hash": Column(TEXT),
+        "url_hash": Column(_HASH),
         "ad_id": Column(DIGITS, filled=True),
         "advertiser_id": Column(DIGITS, filled=True),
         "depth": Column(DIGITS),

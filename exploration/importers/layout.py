@@ -29,8 +29,16 @@ def whole(low: int, high: int) -> Kind:
     return Kind("{number}", f"a whole number from {low:,} to {high:,}", valid=valid, type="INTEGER")
 
 
-_TEXT = "nullif(nfc_normalize(trim({cell}, ' \t\u00a0')), '')"
-TEXT = Kind(_TEXT, "text without a NUL character", "true", "NOT contains({cell}, chr(0))", "VARCHAR")
+# Tidying is most of the cost of reading, so plain ASCII with no space at either end goes without.
+_PLAIN = "strlen({cell}) = length({cell}) AND {cell} >= '!' AND NOT suffix({cell}, ' ')"
+_TIDY = "nullif(nfc_normalize(trim(replace({cell}, chr(160), ' '), ' ' || chr(9))), '')"
+TEXT = Kind(
+    f"CASE WHEN {_PLAIN} THEN {{cell}} ELSE {_TIDY} END",
+    "text without a NUL character",
+    empty="true",
+    valid="NOT contains({cell}, chr(0))",
+    type="VARCHAR",
+)
 DIGITS = Kind(
     r"nullif(regexp_extract({cell}, '^\s*(\d+)(\.0+)?\s*$', 1), '')", "an id in digits", type="VARCHAR"
 )
@@ -76,6 +84,9 @@ class Layout:
     """The orders of columns in which a file of numbers may come with no header."""
     further: str | None = None
     """A pattern for the names of other columns to keep, as text."""
+
+    def column(self, name: str) -> Column:
+        return self.columns.get(name, Column(TEXT))
 
     def header(self, name: str) -> str:
         return self.columns[name].header or name

@@ -40,7 +40,7 @@ def log_reader(
     if options.format not in (None, *FORMATS):
         raise UserError(f"There is no format {options.format!r}. {suggestion(str(options.format), FORMATS)}")
     layouts = [FORMATS[options.format]] if options.format else list(FORMATS.values())
-    return Reader(
+    reader = Reader(
         space,
         [
             replace(one, required=(*needed, *(c for c in one.required if c not in optional)))
@@ -48,6 +48,8 @@ def log_reader(
         ],
         options,
     )
+    complete(space)
+    return reader
 
 
 def deliver(reader: Reader, paths: Sequence[Path], known: Mapping[str, int]) -> Delivery:
@@ -73,7 +75,10 @@ def deliver(reader: Reader, paths: Sequence[Path], known: Mapping[str, int]) -> 
 
 
 def complete(space: Workspace) -> None:
-    """Gives `rows` every column of the log table, so that queries need not ask which the log has."""
+    """Gives `rows` every column of the log table, so that queries need not ask which the log has.
+
+    Do it while the table is empty: DuckDB cannot spill all of a column that is added to a full one.
+    """
     for name in (*LOG.columns, "impressions"):
         space.run(f'ALTER TABLE rows ADD COLUMN IF NOT EXISTS "{name}" {TYPES[name]}')
 

@@ -64,14 +64,16 @@ def _refuse_repeats(reader: Reader) -> None:
     repeats = "SELECT query, ad_id, min(row), max(row) FROM rows GROUP BY ALL HAVING count(*) > 1"
     for query, ad, first, last in reader.space.all(f"{repeats} ORDER BY 4 LIMIT 1"):
         raise UserError(
-            f"{reader.place(last)}: query {query!r} with ad_id {ad or ''!r} is a duplicate of {reader.place(first)}."
+            f"{reader.place(last)}: query {query!r} with ad_id {ad or ''!r} "
+            f"is a duplicate of {reader.place(first)}."
         )
 
 
 def _refuse_two_values(reader: Reader, column: str, owner: str) -> None:
     for name, one, row, other, other_row in reader.space.all(f"""
         SELECT {owner}, min({column}), arg_min(row, {column}), max({column}), arg_max(row, {column}) FROM rows
-        WHERE {owner} IS NOT NULL GROUP BY ALL HAVING min({column}) != max({column}) ORDER BY min(row) LIMIT 1"""):
+        WHERE {owner} IS NOT NULL GROUP BY ALL HAVING min({column}) != max({column})
+        ORDER BY min(row) LIMIT 1"""):
         raise UserError(
             f"{owner} {name!r} can have only one {column}, but has {one!r} ({reader.place(row)}) "
             f"and {other!r} ({reader.place(other_row)})."

@@ -8,7 +8,7 @@ from exploration.importers.files import MAX_COLUMNS, Source
 from exploration.importers.layout import Layout, key, snake_case
 
 MAX_FURTHER = 40
-_RESERVED = ("row", "date", "day", "impressions", "clicks", "fault", "original", "ordinality")
+_RESERVED = ("row", "date", "day", "impressions", "clicks", "fault", "original")
 
 
 def fitting(source: Source, layouts: Sequence[Layout]) -> Layout:

@@ -60,12 +60,15 @@ def _keep_last(space: Workspace) -> int:
         return 0
     space.run("""
         CREATE TABLE repeats AS
-        SELECT row, min(row) OVER same AS first_row, row = max(row) OVER same AS is_last
+        SELECT rows.rowid AS id, row, min(row) OVER same AS first_row, row = max(row) OVER same AS is_last
         FROM rows SEMI JOIN suspects ON key = hash(search_id, ad_id)
         WINDOW same AS (PARTITION BY search_id, ad_id)""")
-    replaced = space.one("DELETE FROM rows WHERE row IN (SELECT row FROM repeats WHERE NOT is_last)")
-    space.run("UPDATE rows SET row = first_row FROM repeats WHERE rows.row = repeats.row AND is_last")
-    return replaced
+    # An update would be held in memory, where inserted rows can spill.
+    space.run("""
+        INSERT INTO rows
+        SELECT rows.* REPLACE (first_row AS row) FROM rows JOIN repeats USING (row) WHERE is_last""")
+    space.run("DELETE FROM rows WHERE rowid IN (SELECT id FROM repeats)")
+    return space.one("SELECT count(*) FROM repeats WHERE NOT is_last")
 
 
 def _refuse_conflicts(reader: Reader) -> None:
@@ -87,10 +90,10 @@ def _refuse_conflicts(reader: Reader) -> None:
 
 def _refuse_lookalike_arms(reader: Reader) -> None:
     seen: dict[str, str] = {}
-    arms = "SELECT arm, min(row) FROM rows WHERE arm IS NOT NULL GROUP BY arm ORDER BY count(*) DESC, arm"
+    arms = "SELECT arm, min(row) FROM rows WHERE arm IS NOT NULL GROUP BY arm ORDER BY 2"
     for arm, row in reader.space.all(f"{arms} LIMIT 1000"):
         usual = seen.setdefault(unicodedata.normalize("NFKC", arm).casefold().rstrip("."), arm)
         if usual != arm:
             raise UserError(
-                f"{reader.place(row)}: column arm is {arm!r}, but {usual!r} elsewhere. Spell it one way."
+                f"{reader.place(row)}: column arm is {arm!r}, but {usual!r} before. Spell it one way."
             )

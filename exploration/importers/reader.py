@@ -9,11 +9,11 @@ from pathlib import Path
 import duckdb
 
 from exploration.errors import UserError
+from exploration.importers.checking import checked
 from exploration.importers.files import MAX_MALFORMED, Source, open_source
-from exploration.importers.layout import TEXT, TIME, Column, Layout
+from exploration.importers.layout import Layout
 from exploration.importers.matching import fitting, match
 from exploration.importers.options import ReadOptions
-from exploration.importers.spelling import decimal_mark, number_sql, time_sql
 from exploration.importers.workspace import Workspace, gist, identifier, literal
 
 
@@ -29,6 +29,8 @@ class Reader:
         self.set_aside = 0
         self._sources: list[tuple[int, Source]] = []
         space.run("CREATE TABLE rows (row BIGINT, fault VARCHAR, original VARCHAR)")
+        with explained("--date-format"):
+            space.run(f"SELECT try_strptime('', {literal(options.date_format or '%Y')})")
         with explained("--timezone"):
             space.run(f"SET TimeZone = {literal(options.timezone)}")
 
@@ -42,25 +44,20 @@ class Reader:
             source = open_source(path, self.layouts, self.options, self.space)
             self.layouts = [fitting(source, self.layouts)]
             found = match(source, self.layout)
-            columns = {name: self.layout.columns.get(name, Column(TEXT)) for name in found}
-            self.add_columns({name: column.kind.type for name, column in columns.items()})
+            self.add_columns({name: self.layout.column(name).kind.type for name in found})
             used = {cell for _, cell in found.values()}
             self.unused |= {
-                header.strip(): None for header, cell in source.cells if header.strip() and cell not in used
+                name.strip(): None for name, cell in source.cells if name.strip() and cell not in used
             }
             start = self.last_row
             self._sources.append((start, source))
-            count = self.space.one(
-                f"INSERT INTO rows BY NAME {_checked(source, self.layout, found, columns, start)}"
-            )
-            malformed = source.malformed()
-            self.last_row = self.space.one("SELECT max(row) FROM rows") or start
-            return list(found), count - self._reject(source, start, malformed)
+            count = self._insert(checked(source, self.layout, found))
+            return list(found), count - self._reject(source, start, source.malformed())
 
     def add_columns(self, types: dict[str, str]) -> None:
         for name, type_ in types.items():
             if name not in self.columns:
-                self.space.run(f"ALTER TABLE rows ADD COLUMN {identifier(name)} {type_}")
+                self.space.run(f"ALTER TABLE rows ADD COLUMN IF NOT EXISTS {identifier(name)} {type_}")
                 self.columns[name] = type_
 
     def place(self, row: int) -> str:
@@ -69,7 +66,15 @@ class Reader:
             if row > start:
                 place = next(place for at, place in enumerate(source.places(), start + 1) if at == row)
                 return f"{source.path}, {source.unit} {place}"
-        return "an earlier import"
+        return "a row of an earlier import, or its replacement"
+
+    def _insert(self, query: str) -> int:
+        start = self.last_row
+        count = self.space.one(
+            f"INSERT INTO rows BY NAME SELECT {start} + row_number() OVER () AS row, * FROM ({query})"
+        )
+        self.last_row += count
+        return count - self.space.one(f"DELETE FROM rows WHERE row > {start} AND fault = ''")
 
     def _reject(self, source: Source, start: int, malformed: list[tuple[int, str, str]]) -> int:
         """Stops at the file's first bad row or sets all aside. Returns how many that takes out of `rows`."""
@@ -105,57 +110,6 @@ class Reader:
                     writer.writerow(["place", "problem", "row"])
                 writer.writerow([f"{source.unit} {place} of {source.path}", problem, original])
                 self.set_aside += 1
-
-
-def _checked(
-    source: Source, layout: Layout, found: dict[str, tuple[str, str]], columns: dict[str, Column], start: int
-) -> str:
-    """A query for the file's rows that are not empty: typed, and with the first fault of each."""
-    numeric = [cell for name, (_, cell) in found.items() if "{number}" in columns[name].kind.value]
-    mark = decimal_mark(source, numeric)
-    texts, values, typed, checks, said = [], [], [], [], {}
-    for at, (name, (header, cell)) in enumerate(found.items()):
-        column, text, value = columns[name], f'"#{at}"', identifier(name)
-        time = time_sql(source, cell, text) if column.kind is TIME else ""
-        parts = {"cell": text, "value": value, "number": number_sql(text, mark), "time": time}
-        texts.append(f"{cell} AS {text}")
-        values.append(f"{column.kind.value.format(**parts)} AS {value}")
-        typed.append(
-            f"try_cast({f'nullif({value}, {column.null})' if column.null else value} AS {column.kind.type}) AS {value}"
-        )
-        said[name] = (
-            f"""{literal(f"column {header} is ")} || coalesce(to_json(left({text}, 80))::VARCHAR, 'empty')"""
-        )
-        checks += _cell_checks(column, parts, said[name], mark)
-    for rule in layout.rules:
-        if found.keys() >= set(rule.columns):
-            checks.append(
-                f"WHEN {rule.broken} THEN {said[rule.columns[0]]} || {literal(f', {rule.problem}')}"
-            )
-    pairs = ", ".join(f'{literal(header)}, "#{at}"' for at, (header, _) in enumerate(found.values()))
-    filled = " OR ".join(f"""trim("#{at}") != ''""" for at in range(len(found)))
-    return f"""
-        WITH texts AS (SELECT ordinality, {", ".join(texts)} FROM {source.relation}),
-            parsed AS (SELECT *, {", ".join(values)} FROM texts),
-            checked AS (
-                SELECT *, CASE WHEN NOT coalesce({filled}, false) THEN '' {" ".join(checks)} END AS fault FROM parsed)
-        SELECT {start} + ordinality AS row, {", ".join(typed)}, fault,
-            CASE WHEN fault IS NOT NULL THEN json_object({pairs})::VARCHAR END AS original
-        FROM checked WHERE fault IS DISTINCT FROM ''"""
-
-
-def _cell_checks(column: Column, parts: dict[str, str], said: str, mark: str) -> list[str]:
-    kind, text, value = column.kind, parts["cell"], parts["value"]
-    wrong = f"""CASE WHEN {text} IS NULL THEN false WHEN {value} IS NULL THEN NOT ({kind.empty.format(**parts)})
-        ELSE NOT ({kind.valid.format(**parts)}) END"""
-    problem = literal(f", which is not {kind.expected}")
-    if "{number}" in kind.value:
-        hint = literal(f" (the decimal mark is taken to be '{mark}': see --decimal; thousands take no mark)")
-        problem += f" || if({value} IS NULL AND regexp_full_match({text}, '[0-9., ]+'), {hint}, '')"
-    checks = [f"WHEN {wrong} THEN {said} || {problem}"]
-    return (
-        [*checks, f"WHEN {value} IS NULL THEN {said} || ', but needs a value'"] if column.filled else checks
-    )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """SQL that reads numbers and times as one file spells them."""
 
+import re
 from collections.abc import Sequence
 
 from exploration.errors import UserError
@@ -24,9 +25,8 @@ def decimal_mark(source: Source, cells: Sequence[str]) -> str:
         f"SELECT unnest([{', '.join(cells)}]) AS cell FROM {source.relation} LIMIT {SAMPLE_ROWS * len(cells)}"
     )
     settles = r"regexp_full_match(trim(cell), '(0{0}\d+|\d+{0}(\d\d?|\d{{4,}}))([eE].*)?')"
-    commas, points = source.space.all(
-        f"SELECT count(*) FILTER ({settles.format(',')}), count(*) FILTER ({settles.format('[.]')}) FROM ({sample})"
-    )[0]
+    counts = ", ".join(f"count(*) FILTER ({settles.format(mark)})" for mark in (",", "[.]"))
+    commas, points = source.space.all(f"SELECT {counts} FROM ({sample})")[0]
     return "," if commas > points else "."
 
 
@@ -41,41 +41,40 @@ def time_sql(source: Source, column: str, cell: str) -> str:
         instant = f"try_strptime(trim({cell}), {literal(source.options.date_format)})::TIMESTAMPTZ"
     else:
         iso = f"{cell} LIKE '____-__-__%' AND (right({cell}, 1) <= '9' OR suffix({cell}, 'Z'))"
-        instant = f"""coalesce(
-            if({iso}, try_cast({cell} AS TIMESTAMPTZ), NULL), {_counted(cell)}, {_written(source, column, cell)})"""
+        quick = f"if({iso}, try_cast({cell} AS TIMESTAMPTZ), NULL)"
+        instant = f"coalesce({quick}, {_counted(cell)}, {_written(cell, _formats(source, column))})"
     return f"make_timestamp(epoch_us({instant}))"
 
 
 def _counted(cell: str) -> str:
-    """20250323, 20250323200000, or seconds to nanoseconds since 1970: within our years, sizes tell them apart."""
+    """20250323, 20250323200000, or seconds to nanoseconds since 1970. In our years, size tells them apart."""
     count = f"try_cast({cell} AS DECIMAL(28, 6))"
     return f"""CASE WHEN try_cast({cell} AS DOUBLE) BETWEEN 0 AND 5e18 THEN CASE
         WHEN length(trim({cell})) IN (8, 14) AND trim({cell}) SIMILAR TO '(19|20)\\d+'
             THEN try_strptime(trim({cell}), ['%Y%m%d', '%Y%m%d%H%M%S'])::TIMESTAMPTZ
         ELSE make_timestamptz(CASE
-            WHEN {count} < 1e11 THEN ({count} * 1000000)::BIGINT WHEN {count} < 1e14 THEN ({count} * 1000)::BIGINT
-            WHEN {count} < 1e17 THEN {count}::BIGINT ELSE {count}::BIGINT // 1000 END) END END"""
+            WHEN {count} < 1e11 THEN ({count} * 1000000)::BIGINT
+            WHEN {count} < 1e14 THEN ({count} * 1000)::BIGINT
+            WHEN {count} < 1e17 THEN {count}::BIGINT
+            ELSE {count}::BIGINT // 1000 END) END END"""
 
 
-def _written(source: Source, column: str, cell: str) -> str:
-    first = (
-        source.space.one(
-            f"SELECT {column} FROM {source.relation} WHERE {column} SIMILAR TO '.*[0-9].*' LIMIT 1"
-        )
-        or ""
-    )
-    numeric = source.space.one(f"SELECT regexp_matches({literal(first)}, '{_NUMERIC_DATE}')")
-    dates = [*(_numeric_dates(source, column) if numeric else ()), *_DATES]
-    formats = [date + clock for date in dates for clock in _CLOCKS] + list(_COMPACT)
-    # They are tried in turn on every row, so the one that fits the first row goes first.
-    fits = ", ".join(f"try_strptime({_local(literal(first))}, '{form}') > '1990-01-01'" for form in formats)
-    ranked = sorted(
-        zip(source.space.all(f"SELECT {fits}")[0], formats, strict=True), key=lambda fit: not fit[0]
-    )
-    local = f"try_strptime({_local(cell)}, {[form for _, form in ranked]})::TIMESTAMP::VARCHAR"
+def _written(cell: str, formats: list[str]) -> str:
+    local = f"try_strptime({_local(cell)}, {formats})::TIMESTAMP::VARCHAR"
     zone = f"""coalesce(nullif(regexp_extract(trim({cell}), '{_ZONED}', 2), ''),
         if(regexp_matches({cell}, '(Z|UTC|GMT) *$'), '+00', ''))"""
     return f"try_cast({local} || {zone} AS TIMESTAMPTZ)"
+
+
+def _formats(source: Source, column: str) -> list[str]:
+    """They are tried in turn on every row, so the one that fits the first row goes first."""
+    times = f"SELECT {_local(column)} FROM {source.relation} WHERE regexp_matches({column}, '[0-9]')"
+    first = source.space.one(f"{times} LIMIT 1") or ""
+    dates = [*(_numeric_dates(source, column) if re.match(_NUMERIC_DATE, first) else ()), *_DATES]
+    formats = [date + clock for date in dates for clock in _CLOCKS] + list(_COMPACT)
+    fits = ", ".join(f"try_strptime({literal(first[:80])}, '{form}') > '1990-01-01'" for form in formats)
+    fitting = dict(zip(formats, source.space.all(f"SELECT {fits}")[0], strict=True))
+    return sorted(formats, key=lambda form: not fitting[form])
 
 
 def _local(cell: str) -> str:
@@ -87,12 +86,13 @@ def _numeric_dates(source: Source, cell: str) -> list[str]:
     """The formats of dates like 03/04/2025, in the order that some row of the file settles."""
     parts = f"SELECT {cell} AS cell, regexp_extract({cell}, '{_NUMERIC_DATE}', ['a', 'b', 'year']) AS part"
     day_first, month_first, unclear = source.space.all(f"""
-        SELECT count(*) FILTER (part.a::INT > 12 AND length(part.year) = 4), count(*) FILTER (part.b::INT > 12),
+        SELECT count(*) FILTER (part.a::INT > 12 AND length(part.year) = 4),
+            count(*) FILTER (part.b::INT > 12),
             first(cell) FILTER (part.a::INT != part.b::INT OR length(part.year) = 2)
         FROM ({parts} FROM {source.relation} WHERE regexp_matches({cell}, '{_NUMERIC_DATE}'))""")[0]
     if unclear and not day_first and not month_first:
         raise UserError(
-            f"{source.path}: no row settles whether the day or the month comes first in the time {unclear!r}. "
+            f"{source.path}: no row settles whether the day or the month comes first in {unclear!r}. "
             "Give the date format, such as --date-format '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y'."
         )
     orders = ["%d/%m/%Y"] if day_first >= month_first else ["%m/%d/%y", "%m/%d/%Y"]

@@ -52,7 +52,7 @@ def gaps(counts: Counts) -> dict[str, Gap]:
     # fmt: off
     possible = {
         "search_id": (not counts["searches"], Gap(
-            "The log has no search ids, so searches cannot be counted and overlapping files cannot be noticed.")),
+            "The log has no search ids, so searches cannot be counted, nor an overlap of files noticed.")),
         "time": (not counts["filled time"], Gap("The log has no times, so it counts as one day.")),
         "user_id": (counts["searches"] and counts["filled user_id"] < counts["rows"], Gap(
             f"{_lacking(counts, 'user_id', counts['rows'])}. Each such search counts as a user of its own, "
@@ -60,9 +60,10 @@ def gaps(counts: Counts) -> dict[str, Gap]:
         "query": (not counts["filled query"], Gap("The log has no queries, so all count as one.")),
         "adless": (counts["searches"] and not counts["adless"] and counts["filled position"] == ads, Gap(
             "Every search in the log shows an ad. If those with none were left out, RPM, CY and NFP are per "
-            "search with an ad: too high, and their lifts are biased if an arm changes how many searches get one.")),
+            "search with an ad: too high, and their lifts are biased if an arm changes how many searches "
+            "get an ad.")),
         "unshown": (not counts["unshown"], Gap(
-            "The log has no unshown ads, so it cannot say how often ads were matched or why they went unshown.",
+            "The log has no unshown ads, so it cannot say how often ads were matched or why they lost.",
             _FATES)),
         "price": (not counts["filled price"], Gap(
             "The log has no prices, so revenue, RPM, PPC and eCPM are unknown.", ("revenue",))),
@@ -88,9 +89,7 @@ def oddities(days: Mapping[date, Counts]) -> list[str]:
     crowded = sum(counts["crowded"] for counts in days.values())
     return [
         *(f"The log has no rows for {len(missing):,} day(s), the first being {day}." for day in missing[:1]),
-        *[
-            f"{crowded:,} search(es) show two ads at one position. Positions should run through north and south."
-        ]
+        *[f"{crowded:,} search(es) show two ads at one position. The south should not count from 1."]
         * (crowded > 0),
     ]
 

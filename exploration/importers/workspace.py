@@ -16,7 +16,7 @@ import pyarrow as pa
 from exploration.config.environment import Environment
 from exploration.errors import UserError
 
-MEMORY = "900MB"
+MEMORY = "1100MB"
 MAX_THREADS = 4  # each needs its own share of the memory
 BATCH_ROWS = 131_072
 

@@ -13,7 +13,7 @@ from exploration.config.section import check_name
 from exploration.errors import UserError
 from exploration.importers.files import files_in
 from exploration.importers.formats import LOG
-from exploration.importers.log import TYPES, Delivery, complete, deliver, log_reader
+from exploration.importers.log import TYPES, Delivery, deliver, log_reader
 from exploration.importers.merging import DATE, day_is, group_days, merge
 from exploration.importers.options import ReadOptions
 from exploration.importers.reader import Reader
@@ -82,7 +82,6 @@ def _store(
     connection: Connection, reader: Reader, log: Log, delivery: Delivery, progress: Callable[[str], object]
 ) -> Imported:
     space, columns = reader.space, list(reader.columns)
-    complete(space)
     near = _days_near(space, log)
     load(connection, space, log, near, log.columns)
     before = _fingerprints(space, columns, f"row <= {log.last_row}") if near else {}

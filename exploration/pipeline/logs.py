@@ -122,8 +122,8 @@ def opened(
             space.run(
                 f"CREATE TABLE rows (row BIGINT, {', '.join(f'{identifier(c)} {_type(c)}' for c in columns)})"
             )
+            complete(space)
             load(connection, space, log, days, columns, shown=only_shown)
-        complete(space)
         yield Rows(space, columns, days, log.duplicates, log.set_aside)
 
 
@@ -162,7 +162,6 @@ def shown_in_file(path: Path, options: ReadOptions | None = None) -> pa.Table:
         reader = log_reader(space, options, optional=["click"])
         if not sum(reader.read(file)[1] for file in files_in(path)):
             raise UserError(f"{path} has no data rows.")
-        complete(space)
         return _for_training(
             space, list(reader.columns), space.one("SELECT min(time)::DATE FROM rows"), "true"
         )
@@ -194,7 +193,6 @@ def _for_training(space: Workspace, columns: list[str], first_date: date | None,
 def _from_files(space: Workspace, path: Path, options: ReadOptions, needed: Sequence[str]) -> Rows:
     reader = log_reader(space, options, needed=needed)
     delivery = deliver(reader, [path], {})
-    complete(space)
     duplicates = merge(reader) + sum(file.rows for file in delivery.repeated)
     group_days(space)
     return Rows(

@@ -67,7 +67,7 @@ def observe(
         ]
         if not 0 < len(found) <= MAX_ARMS:
             raise UserError(
-                f"Column arm of {source} should name from 1 to {MAX_ARMS} arms, but has {'more' if found else 'none'}."
+                f"Column arm of {source} names {f'over {MAX_ARMS} arms, the limit' if found else 'no arm'}."
             )
         auction, assumed = _weighing_all(auction, rows.space.one("SELECT max(position) FROM rows") or 0)
         lacking = gaps(rows.counts).values()
@@ -102,7 +102,7 @@ def _weighing_all(auction: Auction, last_position: int) -> tuple[Auction, list[s
     if last_position <= len(weights):
         return auction, []
     extended = weights + (weights[-1:] or (1.0,)) * (last_position - len(weights))
-    note = f"Positions {len(weights) + 1} to {last_position} have no weight of their own and get {extended[-1]:g}."
+    note = f"Positions {len(weights) + 1} to {last_position} have no weight, and get {extended[-1]:g}."
     return auction.model_copy(update={"position_weights": extended}), [note]
 
 

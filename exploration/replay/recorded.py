@@ -26,7 +26,7 @@ def grown(catalog: Catalog, rows: pa.Table) -> Catalog:
     queries, devices = _extended(catalog.queries, rows["query"]), _extended(catalog.devices, rows["device"])
     if len(devices) > MAX_DEVICES:
         raise UserError(
-            f"The log has over {MAX_DEVICES:,} devices; a device is a kind, such as mobile. Give --ignore device."
+            f"The log has over {MAX_DEVICES:,} kinds of device. If they are ids, give --ignore device."
         )
     ads = _extended(catalog.ads, matched["ad_id"])
     owners = matched["advertiser_id"].take(_numbers(ads[len(catalog.ads) :], matched["ad_id"]))
@@ -64,7 +64,9 @@ def traffic(rows: pa.Table, catalog: Catalog) -> tuple[Searches, Matches]:
     starts = _starts(rows)
     first = rows.select(["row", "second", "user_key", "query", "device"]).take(starts)
     searches = Searches(
-        *(first[name].to_numpy().copy() for name in ("row", "second", "user_key")),
+        np.array(first["row"]),
+        np.array(first["second"]),
+        np.array(first["user_key"]),
         _numbers(first["query"], catalog.queries),
         _numbers(first["device"], catalog.devices).astype(np.int16),
     )

@@ -88,7 +88,7 @@ def find(connection: Connection, name: str) -> Log | None:
         return None
     query = "SELECT date, revision, counts FROM log_days WHERE log_id = :id ORDER BY date"
     days = execute(connection, query, id=found["id"])
-    return Log(**found, days={day: Day(revision, Counter(counts)) for day, revision, counts in days})
+    return Log(**found, days={day.date: Day(day.revision, Counter(day.counts)) for day in days})
 
 
 def create(connection: Connection, name: str, format: str) -> Log:
@@ -116,7 +116,7 @@ def drop_days(connection: Connection, log: Log, days: Iterable[date]) -> None:
 def files(connection: Connection, log: Log) -> dict[str, int]:
     """The rows of each file that the log holds, by the SHA-256 of its content."""
     found = execute(connection, "SELECT digest, rows FROM log_files WHERE log_id = :id", id=log.id)
-    return {digest: rows for digest, rows in found}
+    return {file.digest: file.rows for file in found}
 
 
 def add_file(connection: Connection, log: Log, path: str, digest: str, rows: int) -> None:
@@ -136,7 +136,8 @@ def write_day(
         execute(
             connection,
             f"""CREATE TABLE {table} (
-                LIKE log_rows, CHECK (log_id = {log.id} AND date >= '{day}' AND date < '{day + timedelta(1)}'));
+                LIKE log_rows,
+                CHECK (log_id = {log.id} AND date >= '{day}' AND date < '{day + timedelta(1)}'));
             ALTER TABLE {table} ALTER log_id SET DEFAULT {log.id}, ALTER date SET DEFAULT '{day}'""",
         )
     bulk.write(connection, table, rows.schema, rows)

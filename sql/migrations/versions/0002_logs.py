@@ -59,7 +59,8 @@ def upgrade() -> None:
             nullif((counts ->> 'searches')::bigint, 0) AS searches,
             (counts ->> 'impressions')::bigint AS impressions,
             (counts ->> 'clicks')::bigint AS clicks,
-            CASE WHEN 'price' = ANY (columns) THEN round((counts ->> 'revenue')::numeric / 1e6, 6) END AS revenue
+            CASE WHEN 'price' = ANY (columns) THEN round((counts ->> 'revenue')::numeric / 1e6, 6) END
+                AS revenue
         FROM log_days JOIN logs ON logs.id = log_id;
         COMMENT ON VIEW exploration.log_days IS
             'Totals for each imported log and UTC date, to check against billing. Null is unknown.';
