@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
+MAX_TEXT_BYTES = 32_000
 _NO_VALUE = "('', 'na', 'n/a', 'nan', 'null', 'none')"
 
 
@@ -34,9 +35,9 @@ _PLAIN = "strlen({cell}) = length({cell}) AND {cell} >= '!' AND NOT suffix({cell
 _TIDY = "nullif(nfc_normalize(trim(replace({cell}, chr(160), ' '), ' ' || chr(9))), '')"
 TEXT = Kind(
     f"CASE WHEN {_PLAIN} THEN {{cell}} ELSE {_TIDY} END",
-    "text without a NUL character",
+    f"text of up to {MAX_TEXT_BYTES:,} bytes without a NUL character",
     empty="true",
-    valid="NOT contains({cell}, chr(0))",
+    valid=f"strlen({{cell}}) <= {MAX_TEXT_BYTES} AND NOT contains({{cell}}, chr(0))",
     type="VARCHAR",
 )
 DIGITS = Kind(

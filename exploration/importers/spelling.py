@@ -40,9 +40,11 @@ def time_sql(source: Source, column: str, cell: str) -> str:
     if source.options.date_format:
         instant = f"try_strptime(trim({cell}), {literal(source.options.date_format)})::TIMESTAMPTZ"
     else:
-        iso = f"{cell} LIKE '____-__-__%' AND (right({cell}, 1) <= '9' OR suffix({cell}, 'Z'))"
-        quick = f"if({iso}, try_cast({cell} AS TIMESTAMPTZ), NULL)"
-        instant = f"coalesce({quick}, {_counted(cell)}, {_written(cell, _formats(source, column))})"
+        iso = f"{cell} LIKE '____-__-__%' AND ({cell}[-1] <= '9' OR suffix({cell}, 'Z'))"
+        cast = f"try_cast({cell} AS TIMESTAMPTZ)"
+        # Outside a CASE, DuckDB would work out the parts that the other spellings share for every row.
+        instant = f"""CASE WHEN {iso} AND {cast} IS NOT NULL THEN {cast}
+            ELSE coalesce({_counted(cell)}, {_written(cell, _formats(source, column))}) END"""
     return f"make_timestamp(epoch_us({instant}))"
 
 

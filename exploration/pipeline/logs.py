@@ -119,9 +119,8 @@ def opened(
                 for day in sorted(log.days.keys() & set(log.days if dates is None else dates))
             }
             columns = [c for c in log.columns if c not in unused and (further or c not in log.further)]
-            space.run(
-                f"CREATE TABLE rows (row BIGINT, {', '.join(f'{identifier(c)} {_type(c)}' for c in columns)})"
-            )
+            types = ", ".join(f"{identifier(name)} {_type(name)}" for name in columns)
+            space.run(f"CREATE TABLE rows (row BIGINT, {types})")
             complete(space)
             load(connection, space, log, days, columns, shown=only_shown)
         yield Rows(space, columns, days, log.duplicates, log.set_aside)
