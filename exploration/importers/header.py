@@ -43,7 +43,8 @@ def _implied(candidates: list[Header], layouts: Sequence[Layout]) -> Header | No
     """The names of a layout that needs no header, if the first line of its width is mostly numbers."""
     orders = {len(order): order for layout in layouts for order in layout.headerless}
     for line, separator, cells in candidates:
-        if any(cells) and (order := orders.get(len(cells)) or (not cells[-1] and orders.get(len(cells) - 1))):
+        order = orders.get(len(cells)) or (cells[-1:] == [""] and orders.get(len(cells) - 1))
+        if order and sum(map(bool, cells)) > len(cells) / 2:  # a title may be padded to the table's width
             numbers = sum(bool(re.match(r"\s*\d", cell)) for cell in cells)
             names = [*order, ""][: len(cells)]
             return Header(line - 1, separator, names) if numbers > len(cells) / 2 else None

@@ -20,7 +20,7 @@ from exploration.replay.ledger import Ledger
 
 MAX_ARMS = 50
 # Each batch looks its names up in the whole catalog, so batches are large.
-_BATCH_ROWS = 1_000_000
+_BATCH_ROWS = 500_000
 _NAMES = """
     coalesce(query, '') AS query, coalesce(device, 'unknown') AS device, ad_id,
     coalesce(advertiser_id, ad_id) AS advertiser_id"""

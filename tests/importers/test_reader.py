@@ -219,6 +219,7 @@ def test_both_kdd_layouts_are_told_from_their_content(tmp_path):
     assert (second["click"], second["impressions"], second["user_id"]) == (2, 3, "11")
     with_header = f"{KDD_HEADER}description_id,user_id\n\n" + KDD.replace("\t", ",")
     assert read(saved(tmp_path, with_header)) == [first, second]
+    assert read(saved(tmp_path, "Title" + "\t" * 11 + "\n" + KDD)) == [first, second]
 
 
 def test_a_bad_first_kdd_row_is_not_taken_for_a_title(tmp_path):
