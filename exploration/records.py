@@ -78,15 +78,14 @@ class Served(NamedTuple):
     click: np.ndarray  # bool
 
 
+_CONTEXT = {"query": pa.int32(), "device": pa.int16(), "arm": pa.int16()}
 ROWS = {
     "searches": pa.schema(
         {
             "search": pa.int64(),
             "user_key": pa.int64(),
             "second": pa.int32(),
-            "query": pa.int32(),
-            "device": pa.int16(),
-            "arm": pa.int16(),
+            **_CONTEXT,
             "coin": pa.bool_(),
         }
     ),
@@ -98,6 +97,7 @@ ROWS = {
             "boosted_pctr": pa.float64(),
             "price": pa.float64(),
             "ad": pa.int32(),
+            **_CONTEXT,
             "position": pa.int16(),
             "click": pa.bool_(),
         }
@@ -106,6 +106,8 @@ ROWS = {
     "candidates": pa.schema(
         {
             "search": pa.int64(),
+            **_CONTEXT,
+            "coin": pa.bool_(),
             "ad": pa.list_(pa.int32()),
             "bid": pa.list_(pa.float64()),
             "pctr": pa.list_(pa.float64()),

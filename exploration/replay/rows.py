@@ -9,51 +9,31 @@ from exploration.serving.compiled import compiled
 
 
 def rows(served: Served, *, log_all: bool) -> dict[str, pa.Table]:
+    """With `log_all`, the special log covers every search, not only those whose coin came up."""
     searches, matches = served.searches, served.matches
-    arm = np.full(len(searches.search), served.arm, np.int16)
-    shown = shown_rows(served.position)
-    logged = np.arange(len(arm)) if log_all else np.flatnonzero(served.coin)
+    arm = np.full(len(served.coin), served.arm, np.int16)
+    of_search = searches._asdict() | {"user_key": searches.user, "arm": arm, "coin": served.coin}
+    of_candidate = served._asdict() | matches._asdict()
+    shown, everyone = shown_rows(served.position), np.arange(len(arm))
+    logged = everyone if log_all else np.flatnonzero(served.coin)
     offsets, entries = _entries(matches.offsets, logged)
-    lists = (
-        matches.ad,
-        matches.bid,
-        served.pctr,
-        served.boosted_pctr,
-        served.boost_probability,
-        served.n,
-        served.fate,
-    )
-    of_shown = (
-        matches.bid,
-        served.pctr,
-        served.boosted_pctr,
-        served.price,
-        matches.ad,
-        served.position,
-        served.click,
-    )
-    columns = {
-        "searches": [
-            searches.search,
-            searches.user,
-            searches.second,
-            searches.query,
-            searches.device,
-            arm,
-            served.coin,
-        ],
-        "impressions": [_owners(searches.search, matches.offsets, shown), *(c.take(shown) for c in of_shown)],
-        "candidates": [
-            searches.search[logged],
-            *(
-                pa.ListArray.from_arrays(
-                    offsets, pa.array(column.take(entries)).cast(kind.value_type, safe=False)
-                )
-                for column, kind in zip(lists, ROWS["candidates"].types[1:], strict=True)
-            ),
-        ],
+
+    def table(name: str, search_rows: np.ndarray, candidate_rows: np.ndarray) -> pa.Table:
+        def column(field: pa.Field) -> np.ndarray | pa.Array:
+            if field.name in of_search:
+                return of_search[field.name].take(search_rows)
+            values = of_candidate[field.name].take(candidate_rows)
+            if not pa.types.is_list(field.type):
+                return values
+            return pa.ListArray.from_arrays(offsets, pa.array(values).cast(field.type.value_type, safe=False))
+
+        return pa.table([column(field) for field in ROWS[name]], schema=ROWS[name])
+
+    return {
+        "searches": table("searches", everyone, shown),
+        "impressions": table("impressions", _owners(matches.offsets, shown), shown),
+        "candidates": table("candidates", logged, entries),
     }
-    return {name: pa.table(columns[name], schema=schema) for name, schema in ROWS.items()}
 
 
 @compiled
@@ -69,10 +49,10 @@ def _entries(offsets: np.ndarray, searches: np.ndarray) -> tuple[np.ndarray, np.
 
 
 @compiled
-def _owners(searches: np.ndarray, offsets: np.ndarray, entries: np.ndarray) -> np.ndarray:
+def _owners(offsets: np.ndarray, entries: np.ndarray) -> np.ndarray:
     owners, search = np.empty(len(entries), np.int64), 0
     for i, entry in enumerate(entries):
         while offsets[search + 1] <= entry:
             search += 1
-        owners[i] = searches[search]
+        owners[i] = search
     return owners

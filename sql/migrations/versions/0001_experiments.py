@@ -10,16 +10,22 @@ MEASURES = """
     north_clicks bigint NOT NULL, clicks bigint NOT NULL, revenue bigint NOT NULL,
     value bigint NOT NULL, boosted bigint NOT NULL"""
 
+# Numbered from 0 within an experiment.
+NAMED = {"arms": "arm", "devices": "device", "queries": "query", "advertisers": "advertiser", "ads": "ad"}
+
+# Repeated on every kind of row, so that no view has to join two large tables, which have no indexes.
+CONTEXT = "query integer NOT NULL, device smallint NOT NULL, arm smallint NOT NULL"
+
 DAILY = {
-    "searches": """
-        search bigint NOT NULL, user_key bigint NOT NULL, second integer NOT NULL, query integer NOT NULL,
-        device smallint NOT NULL, arm smallint NOT NULL, coin boolean NOT NULL""",
-    "impressions": """
+    "searches": f"""
+        search bigint NOT NULL, user_key bigint NOT NULL, second integer NOT NULL, {CONTEXT},
+        coin boolean NOT NULL""",
+    "impressions": f"""
         search bigint NOT NULL, bid float8, pctr float8, boosted_pctr float8, price float8,
-        ad integer NOT NULL, position smallint NOT NULL, click boolean NOT NULL""",
-    "candidates": """
-        search bigint NOT NULL, ad integer[], bid float8[], pctr float8[], boosted_pctr float8[],
-        boost_probability real[], n real[], fate smallint[]""",
+        ad integer NOT NULL, {CONTEXT}, position smallint NOT NULL, click boolean NOT NULL""",
+    "candidates": f"""
+        search bigint NOT NULL, {CONTEXT}, coin boolean NOT NULL, ad integer[], bid float8[],
+        pctr float8[], boosted_pctr float8[], boost_probability real[], n real[], fate smallint[]""",
     "user_totals": f"""
         user_key bigint NOT NULL, searches bigint NOT NULL, {MEASURES},
         arm smallint NOT NULL, device smallint NOT NULL""",
@@ -35,46 +41,51 @@ DAILY = {
         impressions bigint NOT NULL, clicks bigint NOT NULL""",
 }
 
-# Views show finished days only, so a day that is being logged shard by shard is never seen in part.
-VIEWS = """
+
+def _finished(table: str) -> str:
+    """The table's rows as `t`, with their names. A day that is still being logged is never seen in part.
+
+    The fence (OFFSET 0) makes Postgres filter by experiment and day first, and open only those partitions.
+    """
+    return f"""
+        experiments e
+        CROSS JOIN generate_series(1, e.day) d (day)
+        CROSS JOIN LATERAL (SELECT * FROM {table} WHERE experiment_id = e.id AND day = d.day OFFSET 0) t
+        LEFT JOIN arms USING (experiment_id, arm)
+        LEFT JOIN queries USING (experiment_id, query)
+        LEFT JOIN devices USING (experiment_id, device)"""
+
+
+SEARCH = (
+    "e.name AS experiment, d.day, search, arms.name AS arm, queries.name AS query, devices.name AS device"
+)
+
+VIEWS = f"""
     CREATE VIEW exploration.experiments AS
     SELECT name AS experiment, evidence, day, (spec ->> 'days')::integer AS days, created_at, spec
     FROM experiments;
 
-    CREATE VIEW named_searches AS
-    SELECT e.name AS experiment, s.experiment_id, s.day, s.search, s.second * interval '1 second' AS time,
-           s.user_key, arms.name AS arm, queries.name AS query, devices.name AS device, s.coin
-    FROM searches s
-    JOIN experiments e ON e.id = s.experiment_id AND s.day <= e.day
-    JOIN arms USING (experiment_id, arm)
-    JOIN queries USING (experiment_id, query)
-    JOIN devices USING (experiment_id, device);
-
     CREATE VIEW named_ads AS
     SELECT experiment_id, ad, ads.name AS ad_id, advertisers.name AS advertiser_id
-    FROM ads JOIN advertisers USING (experiment_id, advertiser);
+    FROM ads LEFT JOIN advertisers USING (experiment_id, advertiser);
 
     CREATE VIEW exploration.searches AS
-    SELECT experiment, day, search, time, user_key, arm, query, device, coin FROM named_searches;
+    SELECT {SEARCH}, second * interval '1 second' AS time, user_key, coin FROM {_finished("searches")};
 
     CREATE VIEW exploration.impressions AS
-    SELECT experiment, day, search, arm, query, device, ad_id, advertiser_id, position,
-           bid, pctr, boosted_pctr, price, click
-    FROM impressions
-    JOIN named_searches USING (experiment_id, day, search)
-    JOIN named_ads USING (experiment_id, ad);
+    SELECT {SEARCH}, ad_id, advertiser_id, position, bid, pctr, boosted_pctr, price, click
+    FROM {_finished("impressions")}
+    LEFT JOIN named_ads USING (experiment_id, ad);
 
     CREATE VIEW exploration.clicks AS SELECT * FROM exploration.impressions WHERE click;
 
     CREATE VIEW exploration.candidates AS
-    SELECT s.experiment, c.day, c.search, s.arm, s.query, s.device, s.coin, a.ad_id, a.advertiser_id,
-           m.bid, m.pctr, m.boosted_pctr, m.boost_probability, m.n,
+    SELECT {SEARCH}, coin, ad_id, advertiser_id, m.bid, m.pctr, m.boosted_pctr, m.boost_probability, m.n,
            (ARRAY['shown', 'filtered', 'under_reserve', 'outranked', 'out_of_budget'])[m.fate + 1] AS fate
-    FROM candidates c
-    JOIN named_searches s USING (experiment_id, day, search)
-    CROSS JOIN unnest(c.ad, c.bid, c.pctr, c.boosted_pctr, c.boost_probability, c.n, c.fate)
+    FROM {_finished("candidates")}
+    CROSS JOIN unnest(t.ad, t.bid, t.pctr, t.boosted_pctr, t.boost_probability, t.n, t.fate)
         AS m (ad, bid, pctr, boosted_pctr, boost_probability, n, fate)
-    JOIN named_ads a ON a.experiment_id = c.experiment_id AND a.ad = m.ad;
+    LEFT JOIN named_ads a ON a.experiment_id = e.id AND a.ad = m.ad;
 
     CREATE VIEW exploration.ad_days AS
     SELECT e.name AS experiment, t.day, arms.name AS arm, ad_id, advertiser_id,
@@ -134,21 +145,6 @@ def upgrade() -> None:
             PRIMARY KEY (experiment_id, day, step, shard)
         );
 
-        -- Catalog rows are numbered from 0 within an experiment.
-        CREATE TABLE arms (experiment_id integer NOT NULL, arm integer NOT NULL, name text NOT NULL);
-        CREATE TABLE devices (experiment_id integer NOT NULL, device integer NOT NULL, name text NOT NULL);
-        CREATE TABLE queries (experiment_id integer NOT NULL, query integer NOT NULL, name text NOT NULL);
-        CREATE TABLE advertisers (
-            experiment_id integer NOT NULL, advertiser integer NOT NULL, name text NOT NULL
-        );
-        CREATE TABLE ads (
-            experiment_id integer NOT NULL, ad integer NOT NULL, name text NOT NULL,
-            advertiser integer NOT NULL
-        );
-        CREATE INDEX ON queries (experiment_id);
-        CREATE INDEX ON advertisers (experiment_id);
-        CREATE INDEX ON ads (experiment_id);
-
         -- Arrow tables that only the program reads, in Arrow's file format, cut into pieces.
         CREATE TABLE snapshots (
             experiment_id integer NOT NULL REFERENCES experiments ON DELETE CASCADE,
@@ -176,6 +172,13 @@ def upgrade() -> None:
             PRIMARY KEY (experiment_id, day, arm)
         );
     """)
+    for table, key in NAMED.items():
+        op.execute(f"""
+            CREATE TABLE {table} (
+                experiment_id integer, {key} integer, name text NOT NULL, PRIMARY KEY (experiment_id, {key})
+            )
+        """)
+    op.execute("ALTER TABLE ads ADD advertiser integer NOT NULL")
     for table, columns in DAILY.items():
         op.execute(f"""
             CREATE TABLE {table} (
