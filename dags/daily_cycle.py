@@ -1,8 +1,8 @@
 """
 ### Advance enrolled experiments, a day each day
 
-Runs at midnight UTC. Each enrolled experiment that is behind gets its own run of `run_experiment`, so one that
-fails, or waits for data or approval, holds up no other.
+Runs at midnight UTC. Each enrolled experiment that is behind gets its own run of `run_experiment`, so one
+that fails, or waits for data or approval, holds up no other.
 
 **Enrol:** switch on *One day a day* when you trigger `run_experiment`, or set `daily = true` in the spec.
 

@@ -1,14 +1,12 @@
 """The tasks of `run_experiment`: one that starts it, and the steps of a day."""
 
-import json
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import quote, urlencode
 
 from airflow.providers.standard.operators.hitl import ApprovalOperator, HITLOperator
 from airflow.sdk import BaseOperator, Context, LoopDecision
 
 from exploration.airflow import form
-from exploration.airflow.links import MlflowLink
+from exploration.airflow.links import MlflowLink, comparison_page
 from exploration.airflow.tasks import explained
 
 if TYPE_CHECKING:
@@ -87,13 +85,10 @@ class Retrain(Step):
         experiment = experiments.get(name)
         trained = _trainings(experiment, day)
         shown = min(trained, key=lambda training: training.arm == experiment.spec.control)
-        compared = {
-            "runs": json.dumps(sorted({training.run_id for training in trained})),
-            "experiments": json.dumps([shown.mlflow_experiment]),
-        }
+        runs = sorted({training.run_id for training in trained})
         self.mlflow_pages = {
             "MLflow run": f"experiments/{shown.mlflow_experiment}/runs/{shown.run_id}",
-            "Compare arms in MLflow": f"compare-runs?{urlencode(compared, quote_via=quote)}",
+            "Compare arms in MLflow": comparison_page(shown.mlflow_experiment, runs),
         }
 
 
@@ -118,7 +113,7 @@ class Approve(ApprovalOperator):
         super().execute(context)
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        from exploration.pipeline import models
+        from exploration.pipeline import overruling
 
         # Past ApprovalOperator, which on a refusal would skip the rest of the day.
         answer = HITLOperator.execute_complete(self, context, event)
@@ -127,8 +122,7 @@ class Approve(ApprovalOperator):
             self.log.info("The models of day %d were approved.", day)
             return
         with explained(retry=True):
-            models.reject(name, day)
-        self.log.info("The models of day %d were rejected, and the earlier ones stay.", day)
+            self.log.info("Rejected. %s", overruling.reject(name, day))
 
 
 def last_day_done(**context: Any) -> LoopDecision:

@@ -6,8 +6,8 @@ from typing import Any
 
 from airflow.sdk import Param
 
-from exploration.config.bundled import bundled
 from exploration.config.markets import MARKETS
+from exploration.config.models import bundled_models
 from exploration.config.section import Section, parse_toml
 from exploration.config.spec import POLICIES, Spec, policy_class
 from exploration.config.traffic import TrafficSettings
@@ -71,7 +71,7 @@ def _experiment() -> dict[str, dict]:
             Spec,
             "name",
             default=DEFAULT_NAME,
-            description="A new name starts an experiment. A known one resumes it, or extends it to more days.",
+            description="A new name starts an experiment. A known one resumes or extends it.",
             pattern="^[A-Za-z0-9][A-Za-z0-9._-]{0,59}$",
         ),
         "days": _field(Spec, "days", description="How many days of traffic to replay."),
@@ -128,7 +128,7 @@ def _parameter(key: str, takers: Mapping[str, type[Section]]) -> dict[str, Any]:
 
 
 def _click_model() -> dict[str, dict]:
-    models = sorted(path.stem for path in bundled("models").glob("*.toml"))
+    models = sorted(bundled_models())
     return {
         "model": _field(Spec, "model", description="The click model, retrained each day.", enum=models),
         "learning": _field(Spec, "learning"),

@@ -1,7 +1,9 @@
 """Links from Airflow to MLflow."""
 
+import json
 import os
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from airflow.sdk import BaseOperatorLink
 
@@ -11,6 +13,11 @@ from exploration.services import mlflow_server
 def mlflow_url() -> str | None:
     """Where a browser finds MLflow, which may not be where the tasks do."""
     return os.getenv("EXPLORATION_MLFLOW_URL", "").rstrip("/") or mlflow_server.own_url()
+
+
+def comparison_page(experiment: str, runs: list[str]) -> str:
+    chosen = {"runs": json.dumps(runs), "experiments": json.dumps([experiment])}
+    return f"compare-runs?{urlencode(chosen, quote_via=quote)}"
 
 
 class MlflowLink(BaseOperatorLink):

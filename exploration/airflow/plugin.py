@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-
 from airflow.sdk import conf
 from airflow.sdk.plugins_manager import AirflowPlugin
 
