@@ -36,7 +36,11 @@ class Ledger(NamedTuple):
         return cls(table["key"].to_numpy(), sums)
 
 
-def ledgers(table: pa.Table, key: str, by: Sequence[str]) -> dict[tuple[int, ...], Ledger]:
+Ledgers = dict[tuple[int, ...], Ledger]
+"""By arm, or by arm and device."""
+
+
+def ledgers(table: pa.Table, key: str, by: Sequence[str]) -> Ledgers:
     """A table of totals, with one row a key and group, as a ledger for each group of the `by` columns."""
     keys, groups = table[key].to_numpy().astype(np.int64), np.zeros(len(table), np.int64)
     for name in by:

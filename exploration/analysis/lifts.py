@@ -67,8 +67,8 @@ def comparable(metric: Metric, *arms: Moments) -> bool:
     return all(arm.users > 1 and arm.totals[metric.columns].all() for arm in arms)
 
 
-def compare(metric: Metric, arm: Moments, control: Moments, critical: float, drift: float = 0) -> Report:
-    """The arm's entry for a metric. `drift` is the variance that learning adds to the log ratio."""
+def compare(metric: Metric, arm: Moments, control: Moments, critical: float, noise: float = 0) -> Report:
+    """The arm's entry for a metric. `noise` is the variance that learning adds to the log ratio."""
     value, baseline = arm.value(metric), control.value(metric)
     if value is None:
         return undefined(None, missing(metric, arm))
@@ -80,10 +80,10 @@ def compare(metric: Metric, arm: Moments, control: Moments, critical: float, dri
     if not value:
         # An arm of zeros shows no spread of its own, so it is given control's.
         variance = control.variance(control.gradient(metric)) * (1 + control.users / arm.users)
-        return estimate(value, -1.0, sqrt(variance + drift), critical) | {"raw_lift": -1.0}
+        return estimate(value, -1.0, sqrt(variance + noise), critical) | {"raw_lift": -1.0}
     shift, explained = _cuped(metric, arm, control)
     ratio = value / baseline * exp(-shift)
-    se = ratio * sqrt(max(sampling_variance(metric, arm, control) - explained, 0) + drift)
+    se = ratio * sqrt(max(sampling_variance(metric, arm, control) - explained, 0) + noise)
     return estimate(value, ratio - 1, se, critical) | {"raw_lift": value / baseline - 1}
 
 

@@ -26,16 +26,14 @@ def report_on(tally: Tally) -> Report:
     cuped = any(each.totals[len(COLUMNS) + 1 :].any() for each in moments)
     entries = {}
     for arm in sorted(arms, key=lambda arm: arm != study.baseline):
-        drifts = tally.drift(arm)
-        entry = segment(study, arm, moments, critical, drifts)
+        noise = tally.learning_noise(arm)
+        entry = segment(study, arm, moments, critical, noise)
         entry["metrics"][COLD_DAYS] = coldness.cold_days(tally.ads, arm, critical)
         entry |= _decision(study, arm, entry["metrics"], checks, users) | _ads(tally, arm)
         if arm != study.baseline:
             entry["cost"] = discoveries.cost(tally.ads, arm, entry)
         entries[study.arms[arm]] = entry | {
-            "by_device": {
-                name: segment(study, arm, each, critical, drifts) for name, each in devices.items()
-            },
+            "by_device": {name: segment(study, arm, each, critical, noise) for name, each in devices.items()},
             "by_day": list(tally.days[arm]),
         }
     return {

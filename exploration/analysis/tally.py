@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import pyarrow as pa
@@ -10,8 +10,8 @@ import pyarrow as pa
 from exploration.analysis import drift
 from exploration.analysis.ads import AdTally
 from exploration.analysis.intervals import critical_value
-from exploration.analysis.ledger import Ledger, ledgers, merged
-from exploration.analysis.lifts import Moments, comparable, compare, missing, undefined
+from exploration.analysis.ledger import Ledger, Ledgers, ledgers, merged
+from exploration.analysis.lifts import Moments, compare, missing, undefined
 from exploration.analysis.metrics import METRICS
 from exploration.analysis.study import Report, Study
 from exploration.records import Totals
@@ -25,11 +25,11 @@ class Tally:
         self.study = study
         self.day = 0
         self.before = Ledger.empty()
-        self.users: dict[tuple[int, ...], Ledger] = defaultdict(Ledger.empty)  # by arm and device
-        self.queries: dict[tuple[int, ...], Ledger] = defaultdict(Ledger.empty)  # by arm
+        self.users: Ledgers = defaultdict(Ledger.empty)  # by arm and device
+        self.queries: Ledgers = defaultdict(Ledger.empty)  # by arm
         self.ads = AdTally(study)
         self.days: list[list[Report]] = [[] for _ in study.arms]
-        self.scatter: list[list[Report]] = [[] for _ in study.arms]
+        self.gaps: list[drift.Gaps] = [{} for _ in study.arms]
 
     @classmethod
     def of(cls, study: Study, days: Iterable[tuple[int, Totals]]) -> Self:
@@ -55,20 +55,13 @@ class Tally:
                 running[key] = merged([running[key], ledger])
         self._record_day(users, queries)
 
-    def drift(self, arm: int) -> dict[str, float]:
-        """The variance that learning noise adds to each metric's log ratio."""
-        if not self.study.isolated:
-            return {}
-        across = drift.query_variances(self.queries[arm,], self.queries[self.study.baseline,])
-        return {
-            key: drift.variance(across[key], [day[key] for day in self.scatter[arm] if key in day])
-            for key in METRICS
-        }
+    def learning_noise(self, arm: int) -> drift.Variances:
+        return self._learning_noise(arm, self.queries, since=1)
 
     def tables(self) -> Iterator[tuple[str, pa.Table]]:
         """Everything, for `restore`."""
         ads, counts = self.ads.tables()
-        rest = {"day": self.day, "days": self.days, "scatter": self.scatter, "counts": counts}
+        rest = {"day": self.day, "days": self.days, "gaps": self.gaps, "counts": counts}
         yield "rest", pa.table({"json": [json.dumps(rest)]})
         yield "ads", ads
         yield "before", self.before.table()
@@ -89,41 +82,39 @@ class Tally:
                 tally.before = Ledger.restore(table)
             else:
                 getattr(tally, kind)[tuple(map(int, key))] = Ledger.restore(table)
-        tally.day, tally.days, tally.scatter = rest["day"], rest["days"], rest["scatter"]
+        tally.day, tally.days = rest["day"], rest["days"]
+        tally.gaps = [
+            {key: [drift.Gap(*gap) for gap in days] for key, days in arm.items()} for arm in rest["gaps"]
+        ]
         tally.ads.restore(ads, rest["counts"])
         return tally
 
-    def _record_day(
-        self, users: dict[tuple[int, ...], Ledger], queries: dict[tuple[int, ...], Ledger]
-    ) -> None:
-        study, none = self.study, Ledger.empty()
-        moments = [Moments.of(of_arm(users, arm), none) for arm in range(len(study.arms))]
-        control = moments[study.baseline]
-        critical = critical_value(
-            study.settings.model_copy(update={"sequential": False}), 1, len(moments) - 1
-        )
+    def _record_day(self, users: Ledgers, queries: Ledgers) -> None:
+        study = self.study
+        moments = [Moments.of(of_arm(users, arm), Ledger.empty()) for arm in range(len(study.arms))]
+        once = study.settings.model_copy(update={"sequential": False})
+        critical = critical_value(once, self.day, len(moments) - 1)
         for arm, mine in enumerate(moments):
-            noise = {}
             if study.isolated and arm != study.baseline:
-                across = drift.query_variances(
-                    queries.get((arm,), none), queries.get((study.baseline,), none)
-                )
-                today = {
-                    key: drift.Day.of(metric, mine, control, across[key])
-                    for key, metric in METRICS.items()
-                    if comparable(metric, mine, control)
-                }
-                self.scatter[arm].append(today)
-                noise = {key: drift.variance(day.across, [day]) for key, day in today.items()}
+                for key, gap in drift.gaps_of(self.day, mine, moments[study.baseline]).items():
+                    self.gaps[arm].setdefault(key, []).append(gap)
+            noise = self._learning_noise(arm, queries, since=self.day)
             self.days[arm].append({"day": self.day} | segment(study, arm, moments, critical, noise))
 
+    def _learning_noise(self, arm: int, queries: Ledgers, since: int) -> drift.Variances:
+        if not self.gaps[arm]:
+            return {}
+        return drift.variances(
+            of_arm(queries, arm), of_arm(queries, self.study.baseline), self.gaps[arm], since
+        )
 
-def of_arm(users: Mapping[tuple[int, ...], Ledger], arm: int) -> Ledger:
-    return merged(ledger for key, ledger in users.items() if key[0] == arm)
+
+def of_arm(parts: Ledgers, arm: int) -> Ledger:
+    return merged(ledger for key, ledger in parts.items() if key[0] == arm)
 
 
 def segment(
-    study: Study, arm: int, moments: Sequence[Moments], critical: float, drifts: Mapping[str, float]
+    study: Study, arm: int, moments: Sequence[Moments], critical: float, noise: drift.Variances
 ) -> Report:
     """An arm's size and metrics in one slice of the traffic, given every arm's moments there."""
     mine, metrics = moments[arm], {}
@@ -136,5 +127,5 @@ def segment(
                 value, missing(metric, mine) if value is None else "This is the control arm."
             )
         else:
-            metrics[key] = compare(metric, mine, moments[study.baseline], critical, drifts.get(key, 0))
+            metrics[key] = compare(metric, mine, moments[study.baseline], critical, noise.get(key, 0))
     return {"searches": mine.total("searches"), "users": mine.users, "metrics": metrics}
