@@ -52,9 +52,13 @@ class Impressions:
 
     def position_weights(self) -> np.ndarray:
         strata = [self.ids[level] for level in (CREATIVE, PAIR) if level in self.ids]
-        if strata and self.days is not None:
-            # An ad's past clicks move its rank from day to day, but not within a day.
-            strata.append(np.unique(strata[-1] * (self.days.max() + 1) + self.days, return_inverse=True)[1])
+        # Both an ad's rank and its CTR may move from day to day, and from one device to another.
+        settings = [ids for ids in (self.days, self.ids.get("device")) if ids is not None]
+        if strata and settings:
+            key = np.ravel_multi_index(
+                [strata[-1], *settings], [ids.max() + 1 for ids in (strata[-1], *settings)]
+            )
+            strata.append(np.unique(key, return_inverse=True)[1])
         return estimate_weights(strata, self["position"], self["impressions"], self["clicks"])
 
     def levels(self, spec: ModelSpec) -> list[str]:

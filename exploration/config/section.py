@@ -58,7 +58,8 @@ class Section(BaseModel):
 
 
 def explain(error: ValidationError) -> str:
-    return "; ".join(_explain(problem) for problem in error.errors()[:5])
+    problems = [problem for problem in error.errors() if problem["type"] != "default_factory_not_called"]
+    return "; ".join(map(_explain, problems[:5]))
 
 
 def _explain(problem: ErrorDetails) -> str:

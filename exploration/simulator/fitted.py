@@ -32,7 +32,9 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
         raise UserError(
             f"A market cannot be fitted to {spec.traffic.source!r}: it has no {missing[0]} column."
         )
-    log = Impressions.of(rows.select(needed + [c for c in ("day", "bid") if c in rows.column_names]))
+    log = Impressions.of(
+        rows.select(needed + [c for c in ("day", "device", "bid") if c in rows.column_names])
+    )
     if not log["clicks"].any():
         raise UserError(f"A market cannot be fitted to {spec.traffic.source!r}: it has no clicks.")
     rng = np.random.default_rng(spec.seed)
