@@ -23,6 +23,8 @@ _HEADERS = {
     ),
     "Cache-Control": "no-store",
 }
+# Airflow's navigation does not reload a frame that has moved on to another page.
+_WAY_BACK = '<nav style="padding: 12px 24px 0"><a href="../">&larr; All experiments</a></nav>'
 _TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 
 app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET", param_dag_id=RUNNER))])
@@ -35,11 +37,7 @@ def experiments() -> HTMLResponse:
 
 @app.get("/report/{name}")
 def report(name: str) -> HTMLResponse:
-    from exploration.pipeline import reports
-
-    if reports.latest(name) is None:
-        return _render("notice.html", message=f"{name} has no report until its first day is done.")
-    return HTMLResponse(reports.page(name), headers=_HEADERS)
+    return _report(name, above=_WAY_BACK)
 
 
 @app.get("/run")
@@ -48,7 +46,7 @@ def report_of_run(run_id: str) -> HTMLResponse:
         run = session.execute(select(DagRun.conf).filter_by(dag_id=RUNNER, run_id=run_id)).first()
     if run is None:
         raise UserError(f"{RUNNER} has no run {run_id!r}.")
-    return report(form.name_from(run.conf or {}))
+    return _report(form.name_from(run.conf or {}))
 
 
 @app.exception_handler(UserError)
@@ -57,6 +55,15 @@ def explain(request: Request, error: UserError) -> HTMLResponse:
 
     status = 503 if isinstance(error, DatabaseUnavailable) else 404
     return _render("notice.html", status, message=str(error))
+
+
+def _report(name: str, above: str = "") -> HTMLResponse:
+    from exploration.pipeline import reports
+
+    if reports.latest(name) is None:
+        message = f"{name} has no report until its first day is done."
+        return _render("notice.html", message=message, above=above)
+    return HTMLResponse(reports.page(name).replace("<body>", f"<body>{above}", 1), headers=_HEADERS)
 
 
 def _run_states() -> dict[str, str]:

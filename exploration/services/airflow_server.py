@@ -24,6 +24,9 @@ _TUNING = """\
 # Tasks at once. Each holds memory even when idle.
 parallelism = 2
 
+[api]
+default_wrap = True
+
 [workers]
 # A finished task can hold its worker until the next heartbeat is due.
 min_heartbeat_interval = 1

@@ -16,7 +16,7 @@ from exploration.config.environment import Environment
 from exploration.services.logs import log_of
 from exploration.services.processes import is_alive, wait_until
 
-GRACE = 20  # Seconds between asking a process to stop and killing it.
+GRACE = 10  # Seconds between asking a process to stop and killing it.
 
 
 @dataclass(frozen=True)

@@ -147,6 +147,8 @@ def test_from_the_form_to_the_report_and_mlflow_in_a_browser(services, api, page
         expect(row).to_contain_text(text)
     row.get_by_role("link").click()
     expect(frame.locator(".js-plotly-plot svg").first).to_be_visible()
+    frame.get_by_role("link", name="All experiments").click()
+    expect(row).to_contain_text("finished")
 
     links = run.about(run.tasks("day.retrain")[0], "links")["extra_links"]
     page.goto(links["MLflow run"])
