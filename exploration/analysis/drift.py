@@ -15,8 +15,9 @@ from exploration.analysis.ledger import Ledger, union
 from exploration.analysis.lifts import Moments, comparable, sampling_variance
 from exploration.analysis.metrics import METRICS
 
-# About how long a shift in a model lasts: within this span, more days do not average it away.
-_LASTING_DAYS = 14
+# A shift in a model fades by about a fifth a day. So most of its variance stays in the mean of two weeks,
+# and only longer runs average it away.
+_LASTING_SHARE, _LASTING_DAYS = 0.8, 14
 # These hold no click noise, so they show a shift far more precisely than the others do.
 _MARKERS = ("nfp", "ad_load")
 _LARGEST_LEVERAGE = 0.5
@@ -32,6 +33,7 @@ class Gap(NamedTuple):
     weight: float
     log_ratio: float
     sampling: float  # its variance, with the user as the unit
+    exploring: float  # how many more boosted ads the arm showed to a search
 
 
 Gaps = dict[str, list[Gap]]
@@ -40,13 +42,15 @@ Gaps = dict[str, list[Gap]]
 
 def gaps_of(day: int, arm: Moments, control: Moments) -> dict[str, Gap]:
     gaps = {}
+    exploring = (arm.value(METRICS["boosted"]) or 0) - (control.value(METRICS["boosted"]) or 0)
     for key, metric in METRICS.items():
         if comparable(metric, arm, control):
             (above, below), (base_above, base_below) = (
                 each.totals[metric.columns] for each in (arm, control)
             )
             log_ratio = log(above / below / (base_above / base_below))
-            gaps[key] = Gap(day, below + base_below, log_ratio, sampling_variance(metric, arm, control))
+            sampling = sampling_variance(metric, arm, control)
+            gaps[key] = Gap(day, below + base_below, log_ratio, sampling, exploring * (key != "boosted"))
     return gaps
 
 
@@ -80,19 +84,24 @@ def _sampling(days: Sequence[Gap]) -> float:
 def _shifts(gaps: Gaps) -> Variances:
     """Where clicks make a metric's scatter uncertain, it is believed only as far as a marker bears it out."""
     scatters = {key: _scatter(days) for key, days in gaps.items()}
-    marked = max((scatters[key][0] for key in _MARKERS if key in scatters), default=0)
+    marked = max(
+        (excess - 1.5 * error for key, (excess, error) in scatters.items() if key in _MARKERS), default=0
+    )
     return {key: max(min(excess, marked), excess - 3 * error, 0) for key, (excess, error) in scatters.items()}
 
 
 def _scatter(days: Sequence[Gap]) -> tuple[float, float]:
-    """The daily gaps' variance beyond sampling error, and the standard error of that.
+    """What the daily gaps' scatter beyond sampling error adds to their mean's variance, and the error of that.
 
-    It is taken around a straight line, because a real effect of learning grows with time.
+    Real effects are taken out first: what is learned grows with time, and what boosts do on the day follows
+    how many were shown.
     """
-    if (freedom := len(days) - 2) < 1:
+    day, weight, log_ratio, sampling, exploring = np.array(days).T
+    scale = np.sqrt(weight / weight.mean())
+    effects = np.column_stack([np.ones(len(days)), day, exploring])
+    fit, _, rank, _ = np.linalg.lstsq(effects * scale[:, None], log_ratio * scale)
+    if (freedom := len(days) - rank) < 1:
         return 0, 0
-    day, weight, log_ratio, sampling = np.array(days).T
-    residuals = log_ratio - np.polyval(np.polyfit(day, log_ratio, 1, w=np.sqrt(weight)), day)
-    scatter = np.average(residuals**2, weights=weight) * len(days) / freedom
-    chance, lasting = np.average(sampling, weights=weight), min(1, _LASTING_DAYS / len(days))
+    scatter = (((log_ratio - effects @ fit) * scale) ** 2).sum() / freedom
+    chance, lasting = np.average(sampling, weights=weight), _LASTING_SHARE * min(1, _LASTING_DAYS / len(days))
     return float((scatter - chance) * lasting), float(chance * sqrt(2 / freedom) * lasting)

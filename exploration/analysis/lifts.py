@@ -1,6 +1,6 @@
 """One arm against control: the delta method with the user as the unit, and CUPED."""
 
-from math import exp, sqrt
+from math import exp, inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from exploration.analysis.study import Report
 
 # With fewer in an arm, neither a regression nor a verdict can be trusted.
 ENOUGH_USERS = 30
+# A few large queries and a few days carry the estimate of learning noise.
+_NOISE_FREEDOM = 12
 _WIDTH = len(COLUMNS)
 _USERS_AT_ONCE = 2**16
 _ROUNDING = 1e-12
@@ -76,15 +78,19 @@ def compare(metric: Metric, arm: Moments, control: Moments, critical: float, noi
         return undefined(value, "Not enough data: a lift needs two users in each arm.")
     if not baseline:
         return undefined(value, f"Control has no {_noun(metric, baseline)}.")
-    critical = studentised(critical, min(arm.users, control.users) - 1)
-    if not value:
+    if value:
+        shift, explained = _cuped(metric, arm, control)
+        ratio, variance = value / baseline * exp(-shift), sampling_variance(metric, arm, control) - explained
+    else:
         # An arm of zeros shows no spread of its own, so it is given control's.
-        variance = control.variance(control.gradient(metric)) * (1 + control.users / arm.users)
-        return estimate(value, -1.0, sqrt(variance + noise), critical) | {"raw_lift": -1.0}
-    shift, explained = _cuped(metric, arm, control)
-    ratio = value / baseline * exp(-shift)
-    se = ratio * sqrt(max(sampling_variance(metric, arm, control) - explained, 0) + noise)
-    return estimate(value, ratio - 1, se, critical) | {"raw_lift": value / baseline - 1}
+        ratio, variance = 0.0, control.variance(control.gradient(metric)) * (1 + control.users / arm.users)
+    variance = max(variance, 0) + noise
+    # Satterthwaite's rule: the more of the variance is learning noise, the less surely it is known.
+    freedom = min(
+        arm.users - 1, control.users - 1, _NOISE_FREEDOM * (variance / noise) ** 2 if noise else inf
+    )
+    entry = estimate(value, ratio - 1, (ratio or 1) * sqrt(variance), studentised(critical, freedom))
+    return entry | {"raw_lift": value / baseline - 1}
 
 
 def estimate(value: float, lift: float, se: float, critical: float) -> Report:
