@@ -10,7 +10,7 @@ from exploration.records import AD_MEASURES, MICROS
 
 FATES = ("impressions", "filtered", "under_reserve", "outranked", "out_of_budget")
 FUNNEL = ("eligible", "boosts", "cleared", "boosted", "boosted_clicks")
-BY_COLDNESS = ("matches", "predicted", "clicks", "squared_error")
+BY_COLDNESS = ("matches", "predicted", "clicks", "squared_error", "squared_prediction")
 # Where the bins of n meet, as multiples of n_th. The first bin holds only ads that were never shown.
 EDGES = np.array([1e-12, 0.02, 0.1, 0.4, 1, 4, 20])
 
@@ -109,12 +109,11 @@ class AdTally:
         self.counts["funnel"][arm] += [rows[stage].sum() for stage in FUNNEL]
         predicted, clicks = rows["predicted"] / MICROS, rows["clicks"]
         # Clicks are close to Poisson, so taking them off the square leaves the model's own error.
-        excess = (clicks - predicted) ** 2 - clicks
-        error = np.divide(excess, predicted, out=np.zeros(len(n)), where=predicted > 0)
+        error = (clicks - predicted) ** 2 - clicks
         bins = np.searchsorted(EDGES * self.threshold, n, side="right")
         self.counts["by_coldness"][arm] += [
             np.bincount(bins, weights, len(EDGES) + 1)
-            for weights in (rows["matches"], predicted, clicks, error)
+            for weights in (rows["matches"], predicted, clicks, error, predicted**2)
         ]
 
     def _accumulate(self, arm: int, day: int, rows: dict[str, np.ndarray]) -> None:

@@ -48,8 +48,8 @@ def by_coldness(ads: AdTally, arm: int) -> list[Report]:
     edges = [0.0, 0.0, *(EDGES[1:] * ads.study.settings.n_th).tolist(), None]
     return [
         {"n_from": low, "n_to": high, "matches": int(matches), "clicks": int(clicks)}
-        | _errors(predicted, clicks, squared, ads.study.lacks("predicted"))
-        for (low, high), (matches, predicted, clicks, squared) in zip(
+        | _errors(predicted, clicks, squared / (scale or 1), ads.study.lacks("predicted"))
+        for (low, high), (matches, predicted, clicks, squared, scale) in zip(
             pairwise(edges), ads.counts["by_coldness"][arm].T.tolist(), strict=True
         )
     ]
@@ -81,4 +81,4 @@ def funnel(ads: AdTally, arm: int) -> Report:
 def _errors(predicted: float, clicks: float, squared: float, lack: str | None) -> Report:
     if lack or min(predicted, clicks) < _ENOUGH_CLICKS:
         return {"bias": None, "error": None, "reason": lack or "Not enough data: too few clicks."}
-    return {"bias": predicted / clicks - 1, "error": sqrt(max(squared / predicted, 0))}
+    return {"bias": predicted / clicks - 1, "error": sqrt(max(squared, 0))}

@@ -40,7 +40,14 @@ def posterior_classes(first: np.ndarray, shape: np.ndarray, rate: np.ndarray) ->
 
 def discoveries(ads: AdTally, arm: int) -> Report:
     if reason := ads.study.lacks("boosted", "matched_pctr"):
-        return {"explored": None, "paper": None, "posterior": None, "best": [], "reason": reason}
+        return {
+            "explored": None,
+            "paper": None,
+            "posterior": None,
+            "good_in_control": None,
+            "best": [],
+            "reason": reason,
+        }
     each = {name: values[arm] for name, values in ads.each.items()}
     explored = np.flatnonzero(
         (each["boosted"] > 0) & (each["matches"] >= MATCHES) & (ads.common["matched_days"] > 1)
@@ -50,6 +57,8 @@ def discoveries(ads: AdTally, arm: int) -> Report:
     shape, rate = posterior(first, clicks, ec)
     classes = posterior_classes(first, shape, rate)
     good = np.flatnonzero(classes["good"])
+    control = {name: ads.each[name][ads.study.baseline, explored] for name in ("clicks", "ec")}
+    anyway = posterior_classes(first, *posterior(first, control["clicks"], control["ec"] / MICROS))["good"]
     floor = special.gammaincinv(shape[good], 1 - CERTAINTY) / rate[good]
     best = [
         ads.study.ad_names(int(explored[row]))
@@ -60,6 +69,7 @@ def discoveries(ads: AdTally, arm: int) -> Report:
             "high": float(special.gammaincinv(shape[row], 0.95) / rate[row]),
             "impressions": int(impressions[row]),
             "clicks": int(clicks[row]),
+            "good_in_control": bool(anyway[row]),
         }
         for row in good[np.argsort(first[good] - floor, kind="stable")[:_BEST]]
     ]
@@ -67,6 +77,7 @@ def discoveries(ads: AdTally, arm: int) -> Report:
         "explored": len(explored),
         "paper": _sizes(paper_classes(first, clicks, impressions)),
         "posterior": _sizes(classes),
+        "good_in_control": int(anyway[good].sum()),
         "best": best,
     }
 

@@ -91,7 +91,7 @@ def _shifts(gaps: Gaps) -> Variances:
 
 
 def _scatter(days: Sequence[Gap]) -> tuple[float, float]:
-    """What the daily gaps' scatter beyond sampling error adds to their mean's variance, and the error of that.
+    """What the gaps' scatter beyond sampling error adds to their mean's variance, and the error of that.
 
     Real effects are taken out first: what is learned grows with time, and what boosts do on the day follows
     how many were shown.

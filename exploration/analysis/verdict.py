@@ -85,14 +85,15 @@ def is_better(key: str, entry: Report) -> bool:
 
 
 def ad_load_note(metrics: Report) -> str | None:
-    """Says so when a surely higher ad load could account for a quarter or more of a rise in RPM."""
+    """Says so when ad load accounts for a quarter or more of a rise in RPM, and either rise is beyond chance."""
     rpm = metrics["rpm"]["lift"]
     if rpm is None or rpm <= 0:
         return None
     more = [
         f"{metrics[key]['lift']:.1%} more {what}"
         for key, what in (("ad_load", "ads"), ("nfp", "north ads"))
-        if is_better(key, metrics[key]) and metrics[key]["lift"] >= rpm / 4
+        if (metrics[key]["lift"] or 0) >= rpm / 4
+        and any(is_better(each, metrics[each]) for each in (key, "rpm"))
     ]
     if not more:
         return None
@@ -103,7 +104,7 @@ def ad_load_note(metrics: Report) -> str | None:
 
 
 def _quoted(key: str, entry: Report) -> str:
-    return f"{LABELS[key]} at {entry['lift']:+.1%} ({entry['low']:+.1%} to {entry['high']:+.1%})"
+    return f"{LABELS[key]} at {entry['lift']:+.2%} ({entry['low']:+.2%} to {entry['high']:+.2%})"
 
 
 def _listed(words: Sequence[str]) -> str:

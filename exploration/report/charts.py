@@ -42,7 +42,7 @@ def colours(report: Report) -> dict[str, str]:
 def learning(report: Report) -> list[Chart]:
     if "cold_ads" not in report:
         return []
-    return [chart(report) for chart in (_warming, _funnel, _fates, _coldness, _bias, _persistence)]
+    return [chart(report) for chart in (_warming, _funnel, _fates, _coldness, _bias, _error, _persistence)]
 
 
 def daily(report: Report) -> Iterator[Chart]:
@@ -106,6 +106,7 @@ def _fates(report: Report) -> Chart:
             "x": [fates[fate] / sum(fates.values()) for fates in arms.values()],
             "texttemplate": "%{x:.0%}",
             "textposition": "inside",
+            "textangle": 0,
         }
         for fate, (label, colour) in _FATES.items()
         if any(fates[fate] for fates in arms.values())
@@ -132,12 +133,22 @@ def _coldness(report: Report) -> Chart:
 
 
 def _bias(report: Report) -> Chart:
-    traces = _each_arm(
-        report, "scatter", lambda arm: (_bins(arm), [part["bias"] for part in arm["by_coldness"]])
-    )
     reading = "Predicted over actual clicks of shown ads. Below zero, the model expects too little of them."
+    return _accuracy(report, "bias", reading, "+.1~%")
+
+
+def _error(report: Report) -> Chart:
+    reading = "How far one ad's pCTR typically is from its CTR, chance aside. The fall is what warming buys."
+    return _accuracy(report, "error", reading, ".0%")
+
+
+def _accuracy(report: Report, key: str, reading: str, tick_format: str) -> Chart:
+    traces = _each_arm(
+        report, "scatter", lambda arm: (_bins(arm), [part[key] for part in arm["by_coldness"]])
+    )
     absent = report["arms"][report["control"]]["by_coldness"][0].get("reason", "")
-    return Chart("Prediction bias by coldness", reading, traces, _over_bins(report, "Bias", "+.1~%"), absent)
+    layout = _over_bins(report, key.title(), tick_format)
+    return Chart(f"Prediction {key} by coldness", reading, traces, layout, absent)
 
 
 def _persistence(report: Report) -> Chart:
@@ -168,7 +179,12 @@ def _over_bins(report: Report, up: str, tick_format: str) -> Report:
     bins = report["arms"][report["control"]]["by_coldness"]
     edge = [part["n_from"] for part in bins].index(report["settings"]["n_th"]) - 0.5
     line = {"type": "line", "x0": edge, "x1": edge, "yref": "paper", "y0": 0, "y1": 1}
-    layout = _axes("Position-weighted impressions so far (EC)", up, tick_format, {"type": "category"})
+    layout = _axes(
+        "Position-weighted impressions so far (EC)",
+        up,
+        tick_format,
+        {"type": "category", "tickfont": {"size": 11}},
+    )
     return layout | {"shapes": [line | {"line": {"dash": "dot", "width": 1.5, "color": _GREY}}]}
 
 

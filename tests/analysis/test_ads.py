@@ -69,6 +69,13 @@ def test_matches_fates_and_bias_go_by_the_mornings_n():
     assert arm["funnel"] == {"eligible": 100, "boosted": 40, "cleared": 20, "shown": 8, "clicked": 2}
 
 
+def test_the_prediction_error_leaves_out_chance():
+    rng, size = np.random.default_rng(15), 20_000
+    clicks = rng.poisson(2 * rng.gamma(4, 1 / 4, size))
+    report = reported(day(ads=shown(1, np.arange(size), 100, predicted=2 * MICROS, clicks=clicks)))
+    assert report["arms"]["explore"]["by_coldness"][0]["error"] == pytest.approx(0.5, abs=0.02)
+
+
 def test_the_papers_rule_calls_noise_good_or_bad_and_the_posterior_does_not():
     first, impressions = np.full(20_000, 0.01), np.full(20_000, 500)
     clicks = np.random.default_rng(4).binomial(impressions, first)
@@ -97,6 +104,7 @@ def test_position_does_not_make_an_ad_bad_and_the_best_are_listed_with_their_cos
     assert found["paper"] == {"good": 0, "bad": 2, "neutral": 0}
     assert found["posterior"] == {"good": 1, "bad": 0, "neutral": 0, "undecided": 1}
     assert [(ad["ad"], ad["low"] < 0.05 < ad["high"]) for ad in found["best"]] == [("1", True)]
+    assert found["good_in_control"] == 0
     lost = control["metrics"]["rpm"]["value"] - explore["metrics"]["rpm"]["value"]
     assert cost["revenue"] == pytest.approx(lost * explore["searches"] / 1000)
     assert cost["revenue"] == cost["per_good_ad"] == pytest.approx(3 * cost["per_ad_warmed"])

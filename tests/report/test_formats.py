@@ -74,7 +74,7 @@ def test_the_page_draws_six_arms_offline_and_names_stay_text(report, tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(path.as_uri())
-        assert page.locator(".chart:has(.main-svg)").count() == page.locator("figure").count() == 10
+        assert page.locator(".chart:has(.main-svg)").count() == page.locator("figure").count() == 11
         assert page.locator(".verdict").count() == 5
         assert page.evaluate("window.hacked") is None
         assert page.locator("main a").count() == 0
