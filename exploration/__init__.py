@@ -4,9 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from exploration.serving import Auction, Candidates, NoPolicy, Page, Policy, Ucb, assign, serve
+    from exploration.serving import (
+        Auction,
+        Candidates,
+        NoPolicy,
+        Page,
+        Policy,
+        Thompson,
+        Ucb,
+        Voi,
+        assign,
+        serve,
+    )
 
-__all__ = ["Auction", "Candidates", "NoPolicy", "Page", "Policy", "Ucb", "assign", "serve"]
+__all__ = ["Auction", "Candidates", "NoPolicy", "Page", "Policy", "Thompson", "Ucb", "Voi", "assign", "serve"]
 
 
 def __getattr__(name: str) -> Any:

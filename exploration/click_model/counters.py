@@ -53,7 +53,6 @@ class Counters:
     ad_age: np.ndarray
     """Days since it was first matched."""
     ad_matches: np.ndarray
-    ad_days: np.ndarray
     query_searches: np.ndarray
 
     @classmethod
@@ -98,10 +97,17 @@ class Counters:
         return self.hierarchy.features(self._ids(catalog, pairs))
 
     def volume(self, catalog: Catalog, pairs: np.ndarray) -> np.ndarray:
-        """Each ad's expected matches a day: its recent average or, at first, from its queries' traffic."""
-        traffic = self.query_searches[catalog.pair_query[pairs]] * (1 - _TRAFFIC_MEMORY)
-        reach = np.bincount(catalog.pair_ad[pairs], traffic, len(catalog.ads))
-        return np.divide(self.ad_matches, self.ad_days, out=reach / 2, where=self.ad_days > 0)
+        """By pair, the matches a day to expect: its query's traffic times its ad's recent match rate."""
+        daily = self.query_searches / max(_days_weighed(self.ad_age.max(initial=0)), 1)
+        ads, traffic, volume = (
+            catalog.pair_ad[pairs],
+            daily[catalog.pair_query[pairs]],
+            np.zeros(len(catalog.pair_ad)),
+        )
+        chances = np.bincount(ads, traffic, len(catalog.ads)) * _days_weighed(self.ad_age)
+        # An ad with no record counts as always matched: it is only looked up when it has just been.
+        volume[pairs] = traffic * np.minimum((self.ad_matches + 1) / (chances + 1), 1)[ads]
+        return volume
 
     def examples(self, catalog: Catalog, shown: Shown) -> Columns:
         """A row for each pair shown on the day that these counters served."""
@@ -135,7 +141,6 @@ class Counters:
             ad_ec=_added(self.ad_ec, ads["ad"], ads["ec"]),
             ad_age=self.ad_age + ((self.ad_age > 0) | (matches > 0)),
             ad_matches=matches,
-            ad_days=self.ad_days * _TRAFFIC_MEMORY + (matches > 0),
             query_searches=_added(
                 self.query_searches * _TRAFFIC_MEMORY, queries["query"], queries["searches"]
             ),
@@ -158,6 +163,11 @@ class Counters:
         columns = catalog.pair_query[pairs], catalog.ad_advertiser[ads], self.vintage[ads], ads, pairs
         ids = dict(zip(LEVELS, columns, strict=True))
         return {level: ids[level].astype(np.intp) for level in LEVELS if level in self.hierarchy.levels}
+
+
+def _days_weighed(days: np.ndarray) -> np.ndarray:
+    """What a count of one a day adds up to over that many days of fading."""
+    return (1 - _TRAFFIC_MEMORY**days) / (1 - _TRAFFIC_MEMORY)
 
 
 def _added(counts: np.ndarray, ids: np.ndarray, amounts: np.ndarray) -> np.ndarray:

@@ -16,10 +16,16 @@ from exploration.errors import suggestion
 if TYPE_CHECKING:
     from exploration.serving import Policy
 
+ORACLE = "oracle"
+"""Boosts nothing, but is told the true CTR. Only `compare` can run it."""
+
 # Built-in policies plug in by import path, just as users' own do.
 POLICIES = {
     "none": "exploration.serving.policy:NoPolicy",
     "ucb": "exploration.serving.ucb:Ucb",
+    "thompson": "exploration.serving.thompson:Thompson",
+    "voi": "exploration.serving.voi:Voi",
+    ORACLE: "exploration.serving.policy:NoPolicy",
 }
 
 
@@ -125,11 +131,15 @@ class Spec(Section):
     def policies(self) -> "dict[str, Policy]":
         """By arm. An arm with no policy tosses the same coin as the arm that explores most."""
         built = {name: policy_class(arm.policy)(**arm.parameters) for name, arm in sorted(self.arms.items())}
-        coins = [built[name].epsilon for name, arm in self.arms.items() if arm.policy != "none"]
+        coins = [built[name].epsilon for name, arm in self.arms.items() if arm.policy not in ("none", ORACLE)]
         for name, arm in self.arms.items():
             if coins and arm.policy == "none" and "epsilon" not in arm.parameters:
                 built[name] = built[name].model_copy(update={"epsilon": max(coins)})
         return built
+
+    @property
+    def oracles(self) -> list[str]:
+        return [name for name, arm in self.arms.items() if arm.policy == ORACLE]
 
     @cached_property
     def scopes(self) -> list[Scope]:

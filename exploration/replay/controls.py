@@ -1,9 +1,10 @@
-"""Settings worked out before each day by rehearsing it: budget throttles and the north reserve.
+"""Settings worked out before each day by rehearsing it: a policy's own, throttles and the north reserve.
 
 Being fixed for the day, they keep shards independent. They use predictions, never clicks.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from exploration.records import Matches, Searches
 from exploration.replay.plan import Plan, Scores
 from exploration.replay.traffic import Traffic
 from exploration.serving.auction import shown_rows
+from exploration.serving.policy import Policy
 
 _PACING_ROUNDS = 4
 
@@ -23,15 +25,24 @@ def rehearse(traffic: Traffic, day: int) -> tuple[Searches, Matches]:
 def plan_day(spec: Spec, traffic: Traffic, day: int, scores: dict[str, Scores]) -> dict[str, Plan]:
     """`scores` and the plans are by arm."""
     plans = {arm: Plan.of(spec, traffic.catalog, day, arm, scores[arm]) for arm in spec.shares}
-    holding = [arm for arm in plans if spec.arms[arm].hold_nfp and arm != spec.control]
-    capped = np.isfinite(traffic.budgets).any()
-    if not (holding or capped):
-        return plans
-    sample = rehearse(traffic, day)
-    if capped:
-        plans = {arm: paced(plan, traffic, sample) for arm, plan in plans.items()}
-    north = len(_north_scores(plans[spec.control], sample))
-    return plans | {arm: _held(plans[arm], sample, north) for arm in holding}
+    sample = cache(lambda: rehearse(traffic, day))
+
+    def prepared(plan: Plan) -> Plan:
+        def policy_for(serving: Plan) -> Policy:
+            return plan.policy.for_day(lambda: serving.candidates(*sample()))
+
+        today = replace(plan, policy=policy_for(plan))
+        if not np.isfinite(traffic.budgets).any():
+            return today
+        # Throttling changes what the policy meets, so it looks again.
+        today = paced(today, traffic, sample())
+        return replace(today, policy=policy_for(today))
+
+    plans = {arm: prepared(plan) for arm, plan in plans.items()}
+    if holding := [arm for arm in plans if spec.arms[arm].hold_nfp and arm != spec.control]:
+        north = len(_north_scores(plans[spec.control], sample()))
+        plans |= {arm: _held(plans[arm], sample(), north) for arm in holding}
+    return plans
 
 
 def paced(plan: Plan, traffic: Traffic, sample: tuple[Searches, Matches]) -> Plan:

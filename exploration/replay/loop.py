@@ -1,6 +1,6 @@
 """Day after day in memory: score, replay, learn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from exploration.records import Totals
 from exploration.replay.controls import plan_day
@@ -11,22 +11,27 @@ from exploration.replay.warmup import WarmedUp
 
 
 def run_days(
-    warmed: WarmedUp, traffic: Traffic, *, threads: int = 1, paired: bool = False
+    warmed: WarmedUp,
+    traffic: Traffic,
+    *,
+    threads: int = 1,
+    paired: bool = False,
+    given: Mapping[str, Scores] | None = None,
 ) -> Iterator[tuple[int, Totals]]:
-    spec, catalog = warmed.spec, traffic.catalog
+    """An arm in `given` serves with those scores in place of its model's, and so trains none."""
+    spec, catalog, given = warmed.spec, traffic.catalog, given or {}
     learnings = {scope: warmed.learnings[scope.model] for scope in spec.scopes}
     for day in range(1, spec.days + 1):
-        scores: dict[str, Scores] = {}
+        scores = {}
         for scope, learning in learnings.items():
-            scores |= dict.fromkeys(
-                scope.serves, score(catalog, traffic.pairs(day), learning.counters, learning.model)
-            )
-        totals = replay_day(
-            spec, traffic, day, plan_day(spec, traffic, day, scores), threads=threads, paired=paired
-        )
+            learned = score(catalog, traffic.pairs(day), learning.counters, learning.model)
+            for arm in scope.serves:
+                scores[arm] = learned | given.get(arm, {})
+        plans = plan_day(spec, traffic, day, scores)
+        totals = replay_day(spec, traffic, day, plans, threads=threads, paired=paired)
         yield day, totals
-        for scope, learning in learnings.items() if day < spec.days else ():
-            learning, holdout = learning.observe(
-                catalog, totals, scope.learns_from, spec.auction.position_weights
-            )
-            learnings[scope], _ = learning.retrain(holdout, spec.report.n_th)
+        for scope, learning in learnings.items():
+            if day < spec.days and not given.keys() >= set(scope.serves):
+                weights = spec.auction.position_weights
+                learning, holdout = learning.observe(catalog, totals, scope.learns_from, weights)
+                learnings[scope], _ = learning.retrain(holdout, spec.report.n_th)

@@ -19,7 +19,7 @@ from exploration.serving.page import Page, decide
 from exploration.serving.policy import Candidates, Policy, search_keys
 
 Scores = dict[str, np.ndarray]
-"""`pctr` and `uncertainty` by pair, `device` factors, and `n` and `volume` by ad."""
+"""`pctr`, `uncertainty` and `volume` by pair, `n` by ad, and `device` factors."""
 
 _PAIRS_AT_ONCE = 65_536
 _SITS_OUT = -1.0
@@ -86,7 +86,7 @@ class Plan:
         if not self.policy.uses_posterior:
             return candidates
         return candidates._replace(
-            uncertainty=scores["uncertainty"].take(matches.pair), volume=scores["volume"].take(matches.ad)
+            uncertainty=scores["uncertainty"].take(matches.pair), volume=scores["volume"].take(matches.pair)
         )
 
     def page(self, searches: Searches, matches: Matches) -> Page:

@@ -5,6 +5,8 @@ from exploration.serving.assignment import assign
 from exploration.serving.page import Page
 from exploration.serving.policy import Candidates, NoPolicy, Policy
 from exploration.serving.public import serve
+from exploration.serving.thompson import Thompson
 from exploration.serving.ucb import Ucb
+from exploration.serving.voi import Voi
 
-__all__ = ["Auction", "Candidates", "NoPolicy", "Page", "Policy", "Ucb", "assign", "serve"]
+__all__ = ["Auction", "Candidates", "NoPolicy", "Page", "Policy", "Thompson", "Ucb", "Voi", "assign", "serve"]

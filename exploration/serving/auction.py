@@ -10,6 +10,8 @@ from exploration.config.auction import Auction
 from exploration.records import Fate
 from exploration.serving.compiled import compiled, inlined
 
+_ROUND = 6  # ranks found in one pass over a search: all that the usual page needs
+_NONE: tuple[float, ...] = (0.0,) * _ROUND
 _SHOWN, _FILTERED, _UNDER_RESERVE, _OUTRANKED = (
     int(fate) for fate in (Fate.SHOWN, Fate.FILTERED, Fate.UNDER_RESERVE, Fate.OUTRANKED)
 )
@@ -45,6 +47,12 @@ def _fate(bid: float, pctr: float, aqf: float, reserve: float) -> int:
     return _FILTERED if pctr < aqf else _UNDER_RESERVE if bid * pctr < reserve else _OUTRANKED
 
 
+@inlined
+def kept_score(bid: float, pctr: float, aqf: float, reserve: float) -> float:
+    """Negative for an ad that the filter or the reserve drops."""
+    return bid * pctr if _fate(bid, pctr, aqf, reserve) == _OUTRANKED else -1.0
+
+
 @compiled
 def _fates(
     bids: np.ndarray, pctrs: np.ndarray, positions: np.ndarray, aqf: float, reserve: float
@@ -74,17 +82,19 @@ def _hold(
     longest = 0
     for search in range(len(offsets) - 1):
         longest = max(longest, offsets[search + 1] - offsets[search])
-    scores, ads = np.empty(longest + 1), np.empty(longest + 1, np.uint64)
+    unranked, shortlist = np.empty(longest), np.empty(longest + 1, np.uint64)
+    scores, ads = np.empty(depth + _ROUND), np.empty(depth + _ROUND, np.uint64)
     for search in range(len(offsets) - 1):
         start, count = np.uint64(offsets[search]), np.uint64(offsets[search + 1] - offsets[search])
-        best = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        best = _NONE
         for i in range(count):
-            bid, pctr = bids[start + i], pctrs[start + i]
-            scores[i] = score = bid * pctr if _fate(bid, pctr, aqf, reserve) == _OUTRANKED else -1.0
+            unranked[i] = score = kept_score(bids[start + i], pctrs[start + i], aqf, reserve)
             best = _six_best(best, score)
-        floor = best[-1] if depth <= len(best) else 0.0
-        kept = _rank(scores, ads, _shortlist(scores, ads, count, floor), depth)
-        scores[kept] = 0.0
+        kept = found = _place(best, unranked, count, shortlist, scores, ads, 0)
+        while kept < depth and found == _ROUND:
+            best = _next_six(unranked, count, ads, kept)
+            found = _place(best, unranked, count, shortlist, scores, ads, kept)
+            kept += found
 
         north = 0
         for rank in range(min(kept, north_slots)):
@@ -99,7 +109,7 @@ def _hold(
 
 @inlined
 def _six_best(best: tuple[float, ...], score: float) -> tuple[float, ...]:
-    """Enough for the usual page, and held in registers."""
+    """Written out, so that they stay in registers."""
     a, score = _ordered(best[0], score)
     b, score = _ordered(best[1], score)
     c, score = _ordered(best[2], score)
@@ -115,26 +125,41 @@ def _ordered(x: float, y: float) -> tuple[float, float]:
 
 
 @inlined
-def _shortlist(scores: np.ndarray, ads: np.ndarray, count: int, floor: float) -> int:
-    """Moves the scores that reach the floor to the front, in order, and returns how many there are."""
-    kept = np.uint64(0)
+def _next_six(unranked: np.ndarray, count: int, ads: np.ndarray, kept: int) -> tuple[float, ...]:
+    for rank in range(kept - _ROUND, kept):
+        unranked[ads[rank]] = -1.0
+    best = _NONE
     for i in range(count):
-        score = scores[i]
-        scores[kept], ads[kept] = score, i
-        kept += np.uint64(score >= floor)
-    return int(np.int64(kept))
+        best = _six_best(best, unranked[i])
+    return best
 
 
 @inlined
-def _rank(scores: np.ndarray, ads: np.ndarray, count: int, depth: int) -> int:
-    """Sorts the best `depth` to the front, with ties to the earlier, and returns how many that is."""
-    for i in range(1, count):
-        score, ad = scores[i], ads[i]
-        place = np.uint64(0)
-        for j in range(np.uint64(min(i, depth))):
-            place += np.uint64(scores[j] >= score)
-        for j in range(min(i, depth), 0, -1):
-            source = np.uint64(j) - np.uint64(np.uint64(j) > place)
-            scores[np.uint64(j)], ads[np.uint64(j)] = scores[source], ads[source]
-        scores[place], ads[place] = score, ad
-    return min(count, depth)
+def _place(
+    best: tuple[float, ...],
+    unranked: np.ndarray,
+    count: int,
+    shortlist: np.ndarray,
+    scores: np.ndarray,
+    ads: np.ndarray,
+    kept: int,
+) -> int:
+    """Finds whose the best scores are, ranks them after the `kept` so far, and returns their count."""
+    listed = np.uint64(0)
+    for i in range(count):
+        shortlist[listed] = i
+        listed += np.uint64(unranked[i] >= best[-1])
+    taken = 0
+    for i in range(listed):
+        score = unranked[shortlist[i]]
+        rank = (
+            (best[0] > score) + (best[1] > score) + (best[2] > score) + (best[3] > score) + (best[4] > score)
+        )
+        # Of equal scores, the earlier candidate has taken the better rank.
+        while rank < _ROUND and taken >> rank & 1:
+            rank += 1
+        taken |= 1 << rank
+        ads[np.uint64(kept + rank)] = shortlist[i]
+    for rank in range(_ROUND):
+        scores[np.uint64(kept + rank)] = best[rank]
+    return min(int(np.int64(listed)), _ROUND)

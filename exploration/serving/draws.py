@@ -38,6 +38,12 @@ def uniform(key: int, index: int) -> float:
     return np.int64(np.uint64(branch(key, index)) >> np.uint64(11)) * 2.0**-53
 
 
+@inlined
+def normal(key: int, index: int) -> float:
+    pair = branch(key, index)
+    return np.sqrt(-2 * np.log(1 - uniform(pair, 0))) * np.cos(2 * np.pi * uniform(pair, 1))
+
+
 @compiled
 def uniforms(key: int, indexes: np.ndarray) -> np.ndarray:
     draws = np.empty(len(indexes))

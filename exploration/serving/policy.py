@@ -1,5 +1,6 @@
 """What a policy is: something that may raise pCTRs, on the searches whose coin came up."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ class Candidates(NamedTuple):
     uncertainty: np.ndarray | None = None
     """The standard deviation of the true CTR relative to the pCTR, as the click model sees it."""
     volume: np.ndarray | None = None
-    """How many times a day each ad is expected to be matched."""
+    """How many times a day each ad is expected to be matched to this query."""
 
 
 class Policy(Section):
@@ -34,6 +35,9 @@ class Policy(Section):
 
     uses_posterior: ClassVar[bool] = False
     """Whether `Candidates.uncertainty` and `Candidates.volume` are needed."""
+
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {}
+    """What `tune` searches, on a log scale. Bounds that are ints make a parameter a whole number."""
 
     epsilon: float = Field(0.05, ge=0, le=1)
     """The share of searches on which the policy may act."""
@@ -51,6 +55,10 @@ class Policy(Section):
 
     def fitted(self, candidates: Candidates) -> Self:
         """This policy with any automatic parameter worked out from pre-experiment traffic."""
+        return self
+
+    def for_day(self, rehearsal: Callable[[], Candidates]) -> Self:
+        """This policy as it will serve a day. `rehearsal` gives searches like that day's, if they help."""
         return self
 
 

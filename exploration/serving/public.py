@@ -61,6 +61,8 @@ def serve(
         None if uncertainty is None else _column("uncertainty", uncertainty, count),
         None if volume is None else _column("volume", volume, count),
     )
+    if policy and policy.uses_posterior and (uncertainty is None or volume is None):
+        raise UserError(f"{type(policy).__name__} needs each candidate's uncertainty and volume.")
     return decide(candidates, policy or _NO_POLICY)
 
 

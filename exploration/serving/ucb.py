@@ -1,6 +1,6 @@
 """The paper's Algorithm 1."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
@@ -15,6 +15,15 @@ CLEARING_SHARE = 0.8
 
 class Ucb(Policy):
     """Boosts a few cold ads that the filter would drop, sampled in proportion to their bids."""
+
+    ranges: ClassVar = {
+        "epsilon": (0.01, 1.0),
+        "p_th": (0.01, 0.2),
+        "n_th": (50, 3000),
+        "r_max": (1, 6),
+        "alpha": (1.0, 100.0),
+        "beta": (10.0, 1000.0),
+    }
 
     p_th: float = Field(0.02, ge=0, le=1)
     """Only ads with a lower pCTR are boosted."""

@@ -44,6 +44,9 @@ class Run:
     bundle: Bundle | None = None
     scored: Scored | None = None
     step: int = 0
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """Beside those of `spec`."""
+    files: dict[str, str] = field(default_factory=dict)
 
 
 class Workspace:
@@ -58,7 +61,7 @@ class Workspace:
     def record(self, run: Run) -> str:
         """Returns the run's id."""
         run_id = self._client.create_run(self.id, tags=run.tags, run_name=run.name).info.run_id
-        self._client.log_batch(run_id, _metrics(run.metrics, run.step), _parameters(run.spec))
+        self._client.log_batch(run_id, _metrics(run.metrics, run.step), _parameters(run))
         if run.data:
             self._client.log_inputs(run_id, [_input(use, data) for use, data in run.data.items()])
         if run.bundle:
@@ -66,6 +69,8 @@ class Workspace:
                 self._client.log_artifacts(run_id, str(flavor.save(run.bundle, Path(folder))), "model")
                 plots.draw(Path(folder, "plots"), run.scored, run.bundle.model.importance())
                 self._client.log_artifacts(run_id, str(Path(folder, "plots")), "plots")
+        for name, text in run.files.items():
+            self._client.log_text(run_id, text, name)
         self._client.set_terminated(run_id)
         return run_id
 
@@ -148,11 +153,15 @@ def _metrics(values: dict[str, float], step: int) -> list[Metric]:
     return [Metric(key, value, int(time.time() * 1000), step) for key, value in values.items()]
 
 
-def _parameters(spec: ModelSpec | None) -> list[Param]:
-    values: dict[str, Any] = spec.model_dump(exclude={"parameters", "gate"}) | spec.parameters if spec else {}
-    return [
-        Param(key, ", ".join(value) if key == "features" else str(value)) for key, value in values.items()
-    ]
+def _parameters(run: Run) -> list[Param]:
+    values = dict(run.parameters)
+    if spec := run.spec:
+        values |= (
+            spec.model_dump(exclude={"parameters", "gate"})
+            | spec.parameters
+            | {"features": ", ".join(spec.features)}
+        )
+    return [Param(key, str(value)) for key, value in values.items()]
 
 
 def _input(use: str, data: Data) -> DatasetInput:
