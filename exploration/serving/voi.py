@@ -21,6 +21,7 @@ from exploration.serving.ucb import Ucb
 
 _SHARE_OF_PAPER = 0.4
 _FEWEST_BOOSTS = 1.0
+_OUT_OF_REACH = 3.5  # standard deviations
 
 
 class Voi(Policy):
@@ -80,7 +81,8 @@ class Voi(Policy):
             *map(float, (self.epsilon, self.horizon, self.dose, self.settled, self.min_gain)),
         )
         inputs = c.offsets, c.bids, c.pctrs, c.blacklisted, c.uncertainty, c.volume
-        return _offers(inputs, searches, weights, rules)
+        search, ad, *terms = _offers(inputs, searches, weights, rules).T.copy()
+        return _Offers(search.astype(int), ad.astype(int), *terms)
 
 
 def _papers_boosts(candidates: Candidates) -> float:
@@ -113,12 +115,10 @@ class _Offers(NamedTuple):
 
 
 @compiled
-def _offers(inputs: tuple, searches: np.ndarray, weights: np.ndarray, rules: _Rules) -> _Offers:
+def _offers(inputs: tuple, searches: np.ndarray, weights: np.ndarray, rules: _Rules) -> np.ndarray:
+    """A row an offer, with the columns of `_Offers`."""
     offsets, bids, pctrs, blacklisted, uncertainty, volume = inputs
-    most, count, slots = np.sum(offsets[searches + 1] - offsets[searches]), 0, len(weights) - 1
-    found = _Offers(
-        np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most), np.empty(most), np.empty(most)
-    )
+    found, count, slots = np.empty((len(bids), 5)), 0, len(weights) - 1
     best, rivals = np.empty(slots + 1), np.empty(slots)
     for search in searches:
         first, best[:] = count, 0
@@ -127,30 +127,46 @@ def _offers(inputs: tuple, searches: np.ndarray, weights: np.ndarray, rules: _Ru
         for ad in range(offsets[search], offsets[search + 1]):
             if blacklisted[ad] or uncertainty[ad] <= rules.settled or bids[ad] * pctrs[ad] * volume[ad] <= 0:
                 continue
+            # Most ads could not make the page even if their CTR were far higher.
+            if bids[ad] * pctrs[ad] * (1 + _OUT_OF_REACH * uncertainty[ad]) < best[slots - 1]:
+                continue
             own = kept_score(bids[ad], pctrs[ad], rules.aqf, rules.reserve)
-            for slot in range(slots):
-                rivals[slot] = best[slot + (own >= best[slot])]
+            _fill_rivals(rivals, best, own, rules)
             gain, pctr, chance = _offer(
                 bids[ad], pctrs[ad], uncertainty[ad], volume[ad], own, rivals, weights, rules
             )
             if gain > rules.min_gain:
-                found.search[count], found.ad[count] = search, ad
-                found.gain[count], found.pctr[count], found.chance[count] = gain, pctr, chance
+                _add_offer(found, first, count, (float(search), float(ad), gain, pctr, chance))
                 count += 1
-        if count - first > 1:
-            order = first + np.argsort(-found.gain[first:count], kind="mergesort")
-            found.ad[first:count] = found.ad[order]
-            for column in (found.gain, found.pctr, found.chance):
-                column[first:count] = column[order]
-    return _Offers(
-        found.search[:count], found.ad[:count], found.gain[:count], found.pctr[:count], found.chance[:count]
-    )
+    return found[:count]
+
+
+@inlined
+def _add_offer(found: np.ndarray, first: int, place: int, offer: tuple[float, ...]) -> None:
+    """Among this search's offers, which begin at `first`, after those that gain as much or more."""
+    while place > first and found[place - 1, 2] < offer[2]:
+        for column in range(len(offer)):
+            found[place, column] = found[place - 1, column]
+        place -= 1
+    for column in range(len(offer)):
+        found[place, column] = offer[column]
 
 
 @inlined
 def _insert(best: np.ndarray, score: float) -> None:
     for rank in range(len(best)):
         best[rank], score = max(best[rank], score), min(best[rank], score)
+
+
+@inlined
+def _fill_rivals(rivals: np.ndarray, best: np.ndarray, own: float, rules: _Rules) -> None:
+    """The score to beat for each slot. The north reserve stands in for a north slot's missing ad."""
+    rank = 0
+    for slot in range(len(rivals)):
+        rival = best[rank + (own >= best[rank])]
+        vacant = slot < rules.north_slots and rival < rules.north_reserve
+        rivals[slot] = rules.north_reserve if vacant else rival
+        rank += not vacant
 
 
 @inlined
@@ -187,7 +203,7 @@ def _offer(
     offer, worth = (0.0, 0.0, 0.0), 0.0
     for slot in range(len(rivals) - 1, -1, -1):
         worth += (weights[slot] - weights[slot + 1]) * (score - rivals[slot])
-        floor = max(rivals[slot], lowest, rules.north_reserve if slot < rules.north_slots else 0.0)
+        floor = max(rivals[slot], lowest)
         ceiling = min(rivals[slot - 1] if slot else 1.5 * floor, bid)
         added = weights[slot] - weights[unaided]
         gain = added * learning + worth - worth_now
@@ -203,11 +219,12 @@ def _expected_worth(
 ) -> float:
     """Once its score has moved log-normally by `width`, and it is shown only if that reaches `lowest`."""
     worth = 0.0
-    for slot in range(len(rivals)):
+    for slot in range(len(rivals) - 1, -1, -1):
         gap = np.log(max(rivals[slot], lowest, 1e-300) / score) / width
-        if gap < 5:
-            ahead = score * _above(gap - width / 2) - rivals[slot] * _above(gap + width / 2)
-            worth += (weights[slot] - weights[slot + 1]) * ahead
+        if gap > _OUT_OF_REACH:
+            break
+        ahead = score * _above(gap - width / 2) - rivals[slot] * _above(gap + width / 2)
+        worth += (weights[slot] - weights[slot + 1]) * ahead
     return worth
 
 
