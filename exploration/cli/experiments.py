@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from exploration.errors import UserError, suggestion
+from exploration.errors import NotYet, UserError, suggestion
 
 if TYPE_CHECKING:
     from exploration.config.spec import Spec
@@ -45,7 +45,11 @@ def run(spec: Annotated[Path, typer.Argument(help="The spec's TOML file.")], as_
     """Run, resume or extend an experiment, and print its report."""
     from exploration.config.spec import Spec
 
-    _run(Spec.read(spec), as_json)
+    read = Spec.read(spec)
+    if watch := read.traffic.watch:
+        folder = str(spec.parent / Path(watch).expanduser())
+        read = read.changed(traffic=read.traffic.model_dump(exclude_unset=True) | {"watch": folder})
+    _run(read, as_json)
 
 
 @app.command("list")
@@ -103,23 +107,43 @@ def delete(
 
 
 def _run(spec: "Spec", as_json: bool) -> None:
-    from exploration.cli.printing import progress
-    from exploration.pipeline import experiments, reports, steps
+    from exploration.pipeline import reports
     from exploration.report import terminal
+
+    waiting = {}
+    try:
+        _advance(spec)
+    except NotYet as reason:
+        waiting["waiting"] = str(reason)
+    report = reports.latest(spec.name)
+    page = report and reports.write_page(spec.name)
+    if as_json:
+        print(
+            json.dumps((report or {"name": spec.name, "evidence": "observed", "days": 0}) | waiting, indent=2)
+        )
+        return
+    if report:
+        terminal.show(report)
+        print(f"Report: {page}")
+    if waiting:
+        print(waiting["waiting"])
+
+
+def _advance(spec: "Spec") -> None:
+    from exploration.cli.printing import progress
+    from exploration.pipeline import experiments, steps
 
     with progress() as bars:
         warmup = bars.add_task("Warm-up", total=spec.traffic.warmup_days + 1)
         experiment = experiments.start(spec, lambda _: bars.advance(warmup))
         bars.update(warmup, completed=spec.traffic.warmup_days + 1)
-        days = bars.add_task("Days", total=spec.days, completed=experiment.day)
+        last, restated = experiment.spec.days, False
+        days = bars.add_task("Days", total=last, completed=experiment.day)
         for day, step in steps.run(experiment):
+            if day <= experiment.day and not restated:
+                restated = True
+                bars.console.print(f"Late rows have arrived: restating from day {day}.")
             bars.update(
                 days, description=f"Day {day}: {step}", completed=day - 1 + steps.STEPS.index(step) / 4
             )
-        bars.update(days, description=f"{spec.days} days", completed=spec.days)
-    report, page = reports.finished(spec.name), reports.write_page(spec.name)
-    if as_json:
-        print(json.dumps(report, indent=2))
-    else:
-        terminal.show(report)
-        print(f"Report: {page}")
+        bars.update(days, description=f"{last} days", completed=last)

@@ -2,13 +2,13 @@
 
 import functools
 import inspect
-import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from exploration.config.encodings import text_encoding
 from exploration.errors import UserError
 from exploration.importers.options import ReadOptions
 
@@ -37,10 +37,6 @@ def read_options(
 ) -> ReadOptions:
     if decimal not in (None, ".", ","):
         raise UserError(f"--decimal should be '.' or ',', not {decimal!r}.")
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding)
-    except LookupError:
-        raise UserError(f"--encoding {encoding!r} is not known. Try utf-8, cp1252, utf-16 or gbk.") from None
     return ReadOptions(
         format=format and format.lower(),
         columns=dict(map(_mapping, column or ())),
@@ -48,7 +44,7 @@ def read_options(
         date_format=date_format,
         timezone=timezone,
         decimal=decimal,
-        encoding="utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding,
+        encoding=text_encoding(encoding),
         quotes=quotes,
         bad_rows=bad_rows,
     )

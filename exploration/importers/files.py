@@ -38,7 +38,7 @@ def files_in(path: Path) -> list[Path]:
     """The file, or a folder's files by name (9 before 10), but for hidden ones and markers like _SUCCESS."""
     if not path.exists():
         raise UserError(f"There is no file or folder {path}.")
-    found = [path] if not path.is_dir() else _visible(path)
+    found = [path] if not path.is_dir() else visible(path)
     if not found:
         raise UserError(f"The folder {path} holds no files.")
     if odd := [file for file in found if not file.is_file()]:
@@ -46,9 +46,9 @@ def files_in(path: Path) -> list[Path]:
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
-def _visible(folder: Path) -> list[Path]:
+def visible(folder: Path) -> list[Path]:
     entries = [entry for entry in folder.iterdir() if entry.name[0] not in "._"]
-    return [file for entry in entries for file in (_visible(entry) if entry.is_dir() else [entry])]
+    return [file for entry in entries for file in (visible(entry) if entry.is_dir() else [entry])]
 
 
 class Source:

@@ -28,6 +28,7 @@ LOG = Layout(
         "boost_probability": Column(PROBABILITY),
         "propensity": Column(PROBABILITY),
         "blacklisted": Column(FLAG),
+        "north_reserve": Column(MONEY),
     },
     required=("ad_id", "position", "click"),
     rules=(

@@ -10,7 +10,11 @@ from exploration.importers.workspace import Workspace, identifier
 from exploration.records import MICROS
 
 Counts = Counter[str]
-"""Named as in _OF_ROWS and _OF_SEARCHES, and `filled X` for the rows with a value in column X."""
+"""Named as in _OF_ROWS and _OF_SEARCHES. `filled X` counts rows with a value in column X, `arm X` in X."""
+
+MAX_ARMS = 50
+REPLAYING = "replaying its recorded auctions"
+WHAT_IF = "what-if estimates"
 
 _OF_ROWS = {
     "rows": "count(*)",
@@ -19,6 +23,7 @@ _OF_ROWS = {
     "clicks": "sum(click)",
     "revenue": f"sum(floor(price * {MICROS} + 0.5)::BIGINT) FILTER (click > 0)",
     "clicks without a bid": "sum(click) FILTER (bid IS NULL)",
+    "last hour": "count_if(hour(time) = 23)",
 }
 _OF_SEARCHES = {"searches": "count(*)", "adless": "count_if(adless)", "crowded": "count_if(crowded)"}
 
@@ -33,7 +38,15 @@ def daily_counts(space: Workspace, columns: Iterable[str]) -> dict[date, Counts]
             days.setdefault(day, Counter()).update(
                 {name: int(n or 0) for name, n in zip(sums, counts, strict=True)}
             )
+    arms = f"SELECT {DATE} AS day, arm, count(*) AS rows FROM rows WHERE arm IS NOT NULL GROUP BY ALL"
+    largest = f"row_number() OVER (PARTITION BY day ORDER BY rows DESC, arm) <= {MAX_ARMS}"
+    for day, arm, rows in space.all(f"FROM ({arms}) QUALIFY {largest}"):
+        days[day][f"arm {arm}"] = rows
     return days
+
+
+def arms_in(counts: Counts) -> set[str]:
+    return {name.removeprefix("arm ") for name in counts if name.startswith("arm ")}
 
 
 class Gap(NamedTuple):
@@ -103,9 +116,13 @@ _USES: Mapping[str, tuple[str, ...]] = {
     "training a click model": ("position",),
     "an experiment on a fitted market": ("position", "query"),
     "analysing a bucket test": ("search_id", "arm"),
-    "replaying its recorded auctions": ("search_id", "time", "query", "bid", "unshown ads"),
-    "what-if estimates": ("search_id", "propensity"),
+    REPLAYING: ("search_id", "time", "query", "bid", "unshown ads"),
+    WHAT_IF: ("search_id", "pctr", "boosted_pctr", "coin", "propensity"),
 }
+
+
+def needs(use: str) -> tuple[str, ...]:
+    return _USES[use]
 
 
 def uses(counts: Counts) -> dict[str, list[str]]:

@@ -50,36 +50,59 @@ def import_log(
     check_name(name)
     for path in paths:
         files_in(path)  # a slip in a path should not have to wait for Postgres to start
+    return _import(paths, name, options or ReadOptions(), anew=anew, progress=progress)
+
+
+def add_quickly(paths: Sequence[Path], name: str, options: ReadOptions, needed: Sequence[str]) -> Imported:
+    """Leaves out the totals that take a scan of the whole log, so that it costs the same on any day."""
+    return _import(paths, name, options, needed=needed, recount=False)
+
+
+def _import(
+    paths: Sequence[Path],
+    name: str,
+    options: ReadOptions,
+    *,
+    anew: bool = False,
+    needed: Sequence[str] = (),
+    recount: bool = True,
+    progress: Callable[[str], object] = lambda _: None,
+) -> Imported:
     with connect().transaction() as connection, workspace() as space:
         store.hold(connection, name)
         old = store.find(connection, name)
         base = None if anew else old
         progress("Reading and checking")
-        reader = _reader(space, options or ReadOptions(), base)
+        reader = _reader(space, options, base, needed)
         delivery = deliver(reader, paths, store.files(connection, base) if base else {})
         if old and anew:
             store.update(connection, replace(old, name=f"{name} (replaced)"))
         log = base or store.create(connection, name, reader.layout.name)
-        imported = _store(connection, reader, log, delivery, progress)
+        imported = _store(connection, reader, log, delivery, recount, progress)
         if old and anew:
             store.delete(connection, old)
         store.publish(connection, imported.log, imported.new_days)
         return imported
 
 
-def _reader(space: Workspace, options: ReadOptions, log: Log | None) -> Reader:
+def _reader(space: Workspace, options: ReadOptions, log: Log | None, needed: Sequence[str]) -> Reader:
     if log is None:
-        return log_reader(space, options)
+        return log_reader(space, options, needed=needed)
     if options.format not in (None, log.format):
         raise UserError(f"The log {log.name!r} has the format {log.format}. Use another name, or --replace.")
-    reader = log_reader(space, replace(options, format=log.format))
+    reader = log_reader(space, replace(options, format=log.format), needed=needed)
     reader.add_columns({name: TYPES.get(name, "VARCHAR") for name in log.columns})
     reader.last_row = log.last_row
     return reader
 
 
 def _store(
-    connection: Connection, reader: Reader, log: Log, delivery: Delivery, progress: Callable[[str], object]
+    connection: Connection,
+    reader: Reader,
+    log: Log,
+    delivery: Delivery,
+    recount: bool,
+    progress: Callable[[str], object],
 ) -> Imported:
     space, columns = reader.space, list(reader.columns)
     near = _days_near(space, log)
@@ -106,7 +129,7 @@ def _store(
     for file in delivery.files:
         store.add_file(connection, log, file.path, file.digest, file.rows)
     store.drop_days(connection, log, [day for day in near if day not in counts])
-    if changed:
+    if changed and recount:
         log = _recounted(connection, space, log, {*counts, *(log.days.keys() - near)}, {*counts})
     store.update(connection, log)
     return Imported(

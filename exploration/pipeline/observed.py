@@ -1,6 +1,7 @@
 """A live bucket test's log as the daily totals that the analysis works from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -9,19 +10,19 @@ from pathlib import Path
 import pyarrow as pa
 
 from exploration.config.auction import Auction
+from exploration.config.spec import Spec
 from exploration.errors import UserError
 from exploration.importers.merging import day_is
 from exploration.importers.options import ReadOptions
-from exploration.importers.summary import gaps, oddities
+from exploration.importers.summary import MAX_ARMS, Counts, gaps, oddities
 from exploration.pipeline.logs import Rows, opened
 from exploration.records import Catalog, Totals
 from exploration.replay import recorded
 from exploration.replay.ledger import Ledger
 
-MAX_ARMS = 50
 # Each batch looks its names up in the whole catalog, so batches are large.
 _BATCH_ROWS = 500_000
-_NAMES = """
+NAMES = """
     coalesce(query, '') AS query, coalesce(device, 'unknown') AS device, ad_id,
     coalesce(advertiser_id, ad_id) AS advertiser_id"""
 _USER_KEY = "('0x' || left(md5(coalesce(user_id, 'search ' || search_id)), 16))::UBIGINT::BIT::BIGINT"
@@ -69,10 +70,9 @@ def observe(
             raise UserError(
                 f"Column arm of {source} names {f'over {MAX_ARMS} arms, the limit' if found else 'no arm'}."
             )
-        auction, assumed = _weighing_all(auction, rows.space.one("SELECT max(position) FROM rows") or 0)
-        lacking = gaps(rows.counts).values()
-        unsupported = {measure: gap.sentence for gap in reversed(lacking) for measure in gap.measures}
-        notes = [*(gap.sentence for gap in lacking), *oddities(rows.days), *assumed, *_left_out(rows)]
+        auction, assumed = weighing_all(auction, rows)
+        notes, unsupported = shortcomings(rows.days, rows.duplicates, rows.set_aside)
+        notes += assumed
         dates = [day for day, counts in rows.days.items() if counts["filled arm"]]
         catalog = grown(recorded.EMPTY, rows)
         yield Observed(
@@ -81,8 +81,8 @@ def observe(
 
 
 def grown(catalog: Catalog, rows: Rows) -> Catalog:
-    """The catalog with every name in the rows. New ones are numbered in the order of the log."""
-    names = f"SELECT {_NAMES}, min(row) AS first_row FROM rows GROUP BY ALL ORDER BY first_row"
+    """The catalog with every name in the rows. Their numbers do not depend on the order of delivery."""
+    names = f"SELECT DISTINCT {NAMES} FROM rows ORDER BY ALL"
     return recorded.grown(catalog, rows.space.table(names))
 
 
@@ -90,15 +90,23 @@ def day_rows(rows: Rows, day: date) -> Iterable[pa.Table]:
     """A day's whole searches, in batches for `replay.recorded`. Read all before the next query of `rows`."""
     query = f"""
         SELECT search_id, row, coalesce(epoch_ms(time) // 1000 % 86400, 0)::INTEGER AS second,
-            {_USER_KEY} AS user_key, arm, {_NAMES}, bid, pctr, boosted_pctr, position, click, price,
-            coin, n, boost_probability, propensity, blacklisted
+            {_USER_KEY} AS user_key, arm, {NAMES}, bid, pctr, boosted_pctr, position, click, price,
+            coin, n, boost_probability, propensity, blacklisted, north_reserve
         FROM rows WHERE {day_is(day)} ORDER BY search_id, row"""
     return recorded.whole_searches(rows.space.batches(query, _BATCH_ROWS))
 
 
-def _weighing_all(auction: Auction, last_position: int) -> tuple[Auction, list[str]]:
+def history(rows: Rows, day: date, catalog: Catalog, spec: Spec) -> Totals:
+    """A day from before the experiment. All of it counts as control's, whatever its rows call their arm."""
+    ledger, control = Ledger(catalog, spec.auction, len(spec.arms)), list(spec.shares).index(spec.control)
+    for batch in day_rows(rows, day):
+        ledger.add(recorded.as_served(control, batch, catalog, spec.auction))
+    return ledger.totals()
+
+
+def weighing_all(auction: Auction, rows: Rows) -> tuple[Auction, list[str]]:
     """Positions past the last weight are in the south, where weights touch no metric but coldness."""
-    weights = auction.position_weights
+    weights, last_position = auction.position_weights, rows.space.one("SELECT max(position) FROM rows") or 0
     if last_position <= len(weights):
         return auction, []
     extended = weights + (weights[-1:] or (1.0,)) * (last_position - len(weights))
@@ -106,10 +114,17 @@ def _weighing_all(auction: Auction, last_position: int) -> tuple[Auction, list[s
     return auction.model_copy(update={"position_weights": extended}), [note]
 
 
-def _left_out(rows: Rows) -> list[str]:
-    counts = {
-        "row(s) delivered more than once count once, in their last form": rows.duplicates,
-        "bad row(s) were set aside and are in no metric": rows.set_aside,
-        "row(s) have no arm and are in no metric": rows.counts["rows"] - rows.counts["filled arm"],
+def shortcomings(
+    days: Mapping[date, Counts], duplicates: int, set_aside: int
+) -> tuple[list[str], dict[str, str]]:
+    """`Observed.notes` and `Observed.unsupported`."""
+    counts = sum(days.values(), Counter())
+    lacking = gaps(counts).values()
+    left_out = {
+        "row(s) delivered more than once count once, in their last form": duplicates,
+        "bad row(s) were set aside and are in no metric": set_aside,
+        "row(s) have no arm and are in no metric": counts["rows"] - counts["filled arm"],
     }
-    return [f"{count:,} {what}." for what, count in counts.items() if count]
+    notes = [*(gap.sentence for gap in lacking), *oddities(days)]
+    notes += [f"{count:,} {what}." for what, count in left_out.items() if count]
+    return notes, {measure: gap.sentence for gap in reversed(lacking) for measure in gap.measures}

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 from sqlalchemy import Connection
 
 from exploration.config.environment import cores
-from exploration.pipeline import sources
+from exploration.pipeline import live, sources
 from exploration.pipeline.connection import connect
-from exploration.records import SCHEMAS, Served
+from exploration.records import SCHEMAS, Catalog, Served, Totals
 from exploration.replay.controls import plan_day
 from exploration.replay.day import piece, replay_day
 from exploration.replay.plan import Plan, Scores, score
@@ -20,22 +21,37 @@ from exploration.storage.database import lock
 from exploration.storage.experiments import Experiment
 from exploration.storage.handoff import Damaged, Handoff
 
+NORTH_RESERVES = "north reserves"
+
 
 def replay(connection: Connection, experiment: Experiment, day: int, shard: int) -> str:
-    spec, traffic = experiment.spec, sources.traffic_of(connection, experiment)
-    searches, files = piece(range(traffic.count(day)), shard, spec.shards), handoff(experiment, day, shard)
-    plans = plans_of(experiment, traffic, day)
+    spec, files = experiment.spec, handoff(experiment, day, shard)
 
     @contextmanager
     def recorder(thread: int) -> Iterator[Callable[[Served], None]]:
         with files.part(thread) as write:
             yield lambda served: write(rows(served, log_all=spec.special_log == "all"))
 
+    if spec.traffic.watch:
+        with files.writing():
+            with recorder(0) as record:
+                totals = live.observe(connection, experiment, day, record)
+            files.finish(totals, 1)
+        return f"Observed {_about(totals, day)}"
+    traffic = sources.traffic_of(connection, experiment)
+    searches, plans = piece(range(traffic.count(day)), shard, spec.shards), plans_of(experiment, traffic, day)
+    if shard == 0:
+        reserves = {arm: plan.auction.north_reserve for arm, plan in plans.items()}
+        snapshots.save_json(connection, experiment.id, NORTH_RESERVES, day, reserves)
     with files.writing():
         totals = replay_day(spec, traffic, day, plans, shard=searches, threads=cores(), recorder=recorder)
         files.finish(totals, cores())
-    boosts = totals["ad_totals"]["boosts"].to_numpy().sum()
-    return f"Replayed {len(searches):,} searches of day {day}, with {boosts:,} boosts."
+    return f"Replayed {_about(totals, day)}"
+
+
+def _about(totals: Totals, day: int) -> str:
+    searches, boosts = totals["query_totals"]["searches"], totals["ad_totals"]["boosts"]
+    return f"{searches.to_numpy().sum():,} searches of day {day}, with {boosts.to_numpy().sum():,} boosts."
 
 
 def log(connection: Connection, experiment: Experiment, day: int, shard: int) -> str:
@@ -68,7 +84,7 @@ def plans_of(experiment: Experiment, traffic: Traffic, day: int) -> dict[str, Pl
     spec = experiment.spec
     if spec.shards == 1:
         with connect().transaction() as connection:
-            scores = _score(connection, experiment, traffic, day)
+            scores = scores_of(connection, experiment, traffic.catalog, traffic.pairs(day), day)
     else:
         scores = _shared_scores(experiment, traffic, day)
     return plan_day(
@@ -86,15 +102,17 @@ def _shared_scores(experiment: Experiment, traffic: Traffic, day: int) -> dict[s
         }
         if all(stored.values()):
             return stored
-        scores = _score(connection, experiment, traffic, day)
+        scores = scores_of(connection, experiment, traffic.catalog, traffic.pairs(day), day)
         for name in names:
             snapshots.save_arrays(connection, experiment.id, f"scores {name}", day, scores[name])
             snapshots.discard_before(connection, experiment.id, f"scores {name}", day)
         return scores
 
 
-def _score(connection: Connection, experiment: Experiment, traffic: Traffic, day: int) -> dict[str, Scores]:
-    """With the very version that Postgres names, whatever MLflow's alias says by now."""
+def scores_of(
+    connection: Connection, experiment: Experiment, catalog: Catalog, pairs: np.ndarray, day: int
+) -> dict[str, Scores]:
+    """By scope. With the very version that Postgres names, whatever MLflow's alias says by now."""
     from exploration.pipeline.training import counters_after
     from exploration.tracking.workspace import load_model
 
@@ -103,9 +121,6 @@ def _score(connection: Connection, experiment: Experiment, traffic: Traffic, day
     models = [
         load_model(trained[scope.serves[0]].registered, trained[scope.serves[0]].champion) for scope in scopes
     ]
-    pairs = traffic.pairs(day)
     with ThreadPoolExecutor(cores()) as pool:
-        scores = pool.map(
-            lambda counts, model: score(traffic.catalog, pairs, counts, model), counters, models
-        )
+        scores = pool.map(lambda counts, model: score(catalog, pairs, counts, model), counters, models)
         return {scope.name: found for scope, found in zip(scopes, scores, strict=True)}

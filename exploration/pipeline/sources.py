@@ -10,15 +10,19 @@ from sqlalchemy import Connection
 from exploration.config.markets import MARKETS
 from exploration.config.spec import Spec
 from exploration.errors import UserError, suggestion
+from exploration.importers.market import read_market
+from exploration.pipeline import live, logs, recordings
+from exploration.pipeline.recordings import RecordedSource
 from exploration.records import Evidence
 from exploration.replay.traffic import Traffic
 from exploration.simulator.builtin import builtin_table
+from exploration.simulator.fitted import fit_market
 from exploration.simulator.market import FOREVER, TABLE, Market
 from exploration.storage import catalog, snapshots
 from exploration.storage.experiments import Experiment
 
 
-class Source(NamedTuple):
+class MarketSource(NamedTuple):
     spec: Spec
     """With what the source settles, such as a log's position weights."""
     evidence: Evidence
@@ -28,21 +32,29 @@ class Source(NamedTuple):
     def traffic(self) -> Market:
         return Market(self.table, self.spec)
 
+    def save(self, connection: Connection, experiment_id: int) -> None:
+        snapshots.save(connection, experiment_id, "market", 0, self.table)
+
+
+Source = MarketSource | RecordedSource
 
 _loaded: dict[tuple[str, int], Traffic] = {}
 
 
 def open_source(spec: Spec) -> Source:
     name = spec.traffic.source
+    if spec.traffic.watch:
+        raise UserError(
+            "A live test has no traffic to replay. Give traffic.source in place of traffic.watch."
+        )
+    is_file = ("." in name or "/" in name) and Path(name).expanduser().exists()
+    if name not in MARKETS and not is_file and logs.exists(name):
+        return _from_log(spec, logs.get(name))
+    if spec.traffic.recorded:
+        raise UserError(f"traffic.recorded needs an imported log, and {name!r} is not one.")
     if name in MARKETS:
-        return Source(spec, "simulated", [], builtin_table(spec.traffic, spec.days))
-    if ("." in name or "/" in name) and Path(name).expanduser().exists():
-        return _from_table(spec)
-    from exploration.pipeline import logs
-
-    if logs.exists(name):
-        return _fitted(spec, logs.shown(name))
-    if Path(name).exists():
+        return MarketSource(spec, "simulated", [], builtin_table(spec.traffic, spec.days))
+    if is_file or Path(name).exists():
         return _from_table(spec)
     known = [*MARKETS, *(log.name for log in logs.listed())]
     raise UserError(
@@ -51,32 +63,39 @@ def open_source(spec: Spec) -> Source:
     )
 
 
-def store(connection: Connection, experiment: Experiment, table: pa.Table) -> Traffic:
-    """The market is kept with the experiment, so that workers need no file and later days cannot differ."""
-    market = Market(table, experiment.spec)
-    snapshots.save(connection, experiment.id, "market", 0, table)
-    catalog.extend(connection, experiment.id, market.catalog, experiment.spec.shares)
-    return _remembered(experiment, market)
+def store(connection: Connection, experiment: Experiment, source: Source) -> Traffic:
+    """The source is kept with the experiment, so that workers need no file and later days cannot differ."""
+    traffic = source.traffic()
+    source.save(connection, experiment.id)
+    catalog.extend(connection, experiment.id, traffic.catalog, experiment.spec.shares)
+    return _remembered(experiment, traffic)
+
+
+def last_day(connection: Connection, experiment: Experiment, spec: Spec) -> int:
+    """The spec's `days`, as far as the experiment's source goes."""
+    if not experiment.spec.traffic.recorded:
+        return spec.days
+    return recordings.days_to_replay(spec, len(recordings.stored_dates(connection, experiment)))
 
 
 def extend(connection: Connection, experiment: Experiment, days_before: int) -> None:
     """A built-in market gains the ads that arrive on the added days."""
     spec = experiment.spec
-    if spec.traffic.source in MARKETS:
+    if spec.traffic.source in MARKETS and not spec.traffic.watch:
         later = builtin_table(spec.traffic, spec.days).filter(pc.field("first_day") > days_before)
-        store(
-            connection,
-            experiment,
-            pa.concat_tables([snapshots.load(connection, experiment.id, "market", 0), later]),
-        )
+        table = pa.concat_tables([snapshots.load(connection, experiment.id, "market", 0), later])
+        store(connection, experiment, MarketSource(spec, "simulated", [], table))
 
 
 def traffic_of(connection: Connection, experiment: Experiment) -> Traffic:
-    if traffic := _loaded.get((experiment.token, experiment.spec.days)):
+    spec = experiment.spec
+    if spec.traffic.watch:
+        return live.traffic_of(connection, experiment)
+    if traffic := _loaded.get((experiment.token, spec.days)):
         return traffic
-    return _remembered(
-        experiment, Market(snapshots.load(connection, experiment.id, "market", 0), experiment.spec)
-    )
+    if spec.traffic.recorded:
+        return _remembered(experiment, recordings.stored_traffic(connection, experiment))
+    return _remembered(experiment, Market(snapshots.load(connection, experiment.id, "market", 0), spec))
 
 
 def _remembered(experiment: Experiment, traffic: Traffic) -> Traffic:
@@ -86,21 +105,23 @@ def _remembered(experiment: Experiment, traffic: Traffic) -> Traffic:
 
 
 def _from_table(spec: Spec) -> Source:
-    from exploration.importers.market import read_market
-
     table = read_market(Path(spec.traffic.source).expanduser()).select(TABLE.names).cast(TABLE)
     # Old ads take part in the whole warm-up, however long it is.
     first_day = pc.if_else(pc.less_equal(table["first_day"], 0), -FOREVER, table["first_day"]).cast(
         pa.int32()
     )
-    return Source(
+    return MarketSource(
         spec, "simulated", [], table.set_column(TABLE.names.index("first_day"), "first_day", first_day)
     )
 
 
-def _fitted(spec: Spec, shown: pa.Table) -> Source:
-    from exploration.simulator.fitted import fit_market
-
-    fitted = fit_market(shown, spec)
+def _from_log(spec: Spec, log: logs.Log) -> Source:
+    wanted, obstacle = spec.traffic.recorded, recordings.obstacle(log)
+    if wanted or (wanted is None and not obstacle):
+        return recordings.open_recorded(spec, log)
+    fitted = fit_market(logs.shown(log.name), spec)
     auction = spec.auction.model_dump() | {"position_weights": fitted.position_weights}
-    return Source(spec.changed(auction=auction), "fitted", fitted.assumptions, fitted.table)
+    why = [f"A market is fitted to the log, whose own auctions cannot be replayed: {obstacle}."] * bool(
+        obstacle
+    )
+    return MarketSource(spec.changed(auction=auction), "fitted", [*fitted.assumptions, *why], fitted.table)

@@ -13,8 +13,9 @@ from exploration.config.markets import MARKETS
 from exploration.config.models import OTHER_COLUMNS, ModelSpec, bundled_models, read_model
 from exploration.config.spec import Spec
 from exploration.errors import UserError, suggestion
-from exploration.pipeline import sources, training
-from exploration.records import Totals
+from exploration.pipeline import live, sources, training
+from exploration.records import Evidence, Totals
+from exploration.replay.traffic import Traffic
 from exploration.replay.warmup import warm_up
 from exploration.storage import days, experiments
 from exploration.storage.experiments import Experiment
@@ -37,19 +38,77 @@ def read_models(spec: Spec) -> dict[str, ModelSpec]:
 
 
 def create(connection: Connection, spec: Spec, on_day: Callable[[int], None]) -> Experiment:
-    models, source = read_models(spec), sources.open_source(spec)
-    experiment = experiments.insert(
+    if spec.oracles:
+        raise UserError(f"Arm {spec.oracles[0]!r} is an oracle, which only `exploration compare` can run.")
+    models = read_models(spec)
+    if spec.traffic.watch:
+        live.forget(spec.name)  # what a start that was killed had imported
+        experiment = _insert(connection, spec, spec, "observed", [], models)
+        live.take_in(connection, experiment)
+        live.calendar(experiment).check_start()
+        return _warmed_up(connection, experiment, *live.pre_period(connection, experiment), on_day)
+    source = sources.open_source(spec)
+    experiment = _insert(connection, spec, source.spec, source.evidence, source.assumptions, models)
+    traffic = sources.store(connection, experiment, source)
+    if spec.blacklist and set(spec.blacklist).isdisjoint(traffic.catalog.ads.to_pylist()):
+        raise UserError(f"No ad of the blacklist, such as {spec.blacklist[0]!r}, is in the traffic.")
+    return _warmed_up(connection, experiment, source.spec, traffic, on_day)
+
+
+def resume(connection: Connection, experiment: Experiment, spec: Spec) -> Experiment:
+    spec = spec.changed(days=sources.last_day(connection, experiment, spec))
+    if changes := _changes(experiment, spec):
+        raise UserError(
+            f"Experiment {spec.name!r} exists with another spec: {'; '.join(changes[:5])}. Only `days` may "
+            f"grow. Give this one a new name, or first run: exploration delete {spec.name}"
+        )
+    before = experiment.spec.days
+    requested, resolved = (_with_free(each, spec) for each in (experiment.requested, experiment.resolved))
+    experiment = experiments.update_spec(connection, experiment, requested, resolved)
+    if spec.days > before:
+        sources.extend(connection, experiment, before)
+    return experiment
+
+
+def refresh(connection: Connection, experiment: Experiment) -> Experiment:
+    """Imports a live experiment's new files, and goes back to before the first day that they restate."""
+    live.take_in(connection, experiment)
+    if (day := live.first_stale_day(connection, experiment)) is None:
+        return experiment
+    experiment = live.rewind(connection, experiment, day)
+    if day > 0:
+        return experiment
+    return _warmed_up(connection, experiment, *live.pre_period(connection, experiment), lambda _: None)
+
+
+def _insert(
+    connection: Connection,
+    requested: Spec,
+    resolved: Spec,
+    evidence: Evidence,
+    assumptions: list[str],
+    models: dict[str, ModelSpec],
+) -> Experiment:
+    return experiments.insert(
         connection,
-        spec.name,
-        source.evidence,
-        assumptions=source.assumptions,
-        requested=_dumped(spec),
-        files=_digests(spec),
-        spec=_dumped(source.spec),
+        requested.name,
+        evidence,
+        assumptions=assumptions,
+        requested=_dumped(requested),
+        files=_digests(requested),
+        spec=_dumped(resolved),
         models={name: model.model_dump() for name, model in models.items()},
     )
-    traffic, filled = sources.store(connection, experiment, source.table), []
-    _check_blacklist(spec, source)
+
+
+def _warmed_up(
+    connection: Connection,
+    experiment: Experiment,
+    spec: Spec,
+    traffic: Traffic,
+    on_day: Callable[[int], None],
+) -> Experiment:
+    filled = []
 
     def log(day: int, totals: Totals) -> None:
         for name, table in totals.items():
@@ -57,26 +116,17 @@ def create(connection: Connection, spec: Spec, on_day: Callable[[int], None]) ->
             days.fill(connection, filled[-1], [table])
         on_day(day)
 
-    warmed = warm_up(source.spec, models, traffic, log, cores())
-    experiment = experiments.update_spec(connection, experiment, _dumped(spec), _dumped(warmed.spec))
+    warmed = warm_up(spec, experiment.models, traffic, log, cores())
+    resolved = _dumped(warmed.spec) | {"traffic": experiment.resolved["traffic"]}
+    experiment = experiments.update_spec(connection, experiment, experiment.requested, resolved)
     training.begin(connection, experiment, traffic.catalog, warmed)
     days.attach(connection, filled)
     return experiment
 
 
-def resume(connection: Connection, experiment: Experiment, spec: Spec) -> Experiment:
-    if changes := _changes(experiment, spec):
-        raise UserError(
-            f"Experiment {spec.name!r} exists with another spec: {'; '.join(changes[:5])}. Only `days` may "
-            f"grow. Give this one a new name, or first run: exploration delete {spec.name}"
-        )
-    free, before = {key: getattr(spec, key) for key in _FREE}, experiment.spec.days
-    experiment = experiments.update_spec(
-        connection, experiment, experiment.requested | free, experiment.resolved | free
-    )
-    if spec.days > before:
-        sources.extend(connection, experiment, before)
-    return experiment
+def _with_free(stored: dict[str, Any], spec: Spec) -> dict[str, Any]:
+    traffic = stored["traffic"] | {"settle_seconds": spec.traffic.settle_seconds}
+    return stored | {key: getattr(spec, key) for key in _FREE} | {"traffic": traffic}
 
 
 def _changes(experiment: Experiment, spec: Spec) -> list[str]:
@@ -91,17 +141,13 @@ def _changes(experiment: Experiment, spec: Spec) -> list[str]:
     changes = [
         f"{key} was {requested.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
         for key in dict.fromkeys([*requested, *new])
-        if key not in _FREE and new.get(key) not in (requested.get(key), resolved.get(key))
+        if key not in (*_FREE, "traffic.settle_seconds")
+        and new.get(key) not in (requested.get(key), resolved.get(key))
     ]
     if spec.days < experiment.spec.days:
         changes.append(f"days was {experiment.spec.days}, and is now {spec.days}")
     edited = [path for path, digest in _digests(spec).items() if experiment.files.get(path, digest) != digest]
     return changes + [f"{path} has been edited" for path in edited]
-
-
-def _check_blacklist(spec: Spec, source: sources.Source) -> None:
-    if spec.blacklist and set(spec.blacklist).isdisjoint(source.table["ad_id"].unique().to_pylist()):
-        raise UserError(f"No ad of the blacklist, such as {spec.blacklist[0]!r}, is in the traffic.")
 
 
 def _dumped(spec: Spec) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from exploration.errors import UserError
 from exploration.pipeline.connection import connect
+from exploration.pipeline.experiments import refreshed
 from exploration.storage import experiments
 from exploration.storage.database import lock
 from exploration.storage.experiments import Experiment
@@ -18,9 +19,11 @@ STEPS = ("replay", "log", "retrain", "report")
 
 
 def replay(name: str, day: int, shard: int = 0) -> str:
+    """A live experiment reads the day from its log, once any earlier day with late rows is done again."""
     from exploration.pipeline import replaying
 
-    return _once(
+    restated = _restate(name, day)
+    return restated + _once(
         "replay", name, day, shard, lambda c, experiment: replaying.replay(c, experiment, day, shard)
     )
 
@@ -56,7 +59,8 @@ def report(name: str, day: int) -> str:
 
 
 def run(experiment: Experiment) -> Iterator[tuple[int, str]]:
-    """Does the remaining days, yielding the day and the step before each."""
+    """Does the remaining days, yielding the day and the step before each. May raise `NotYet`, if live."""
+    experiment = refreshed(experiment.name)
     name, spec = experiment.name, experiment.spec
     for day in range(experiment.day + 1, spec.days + 1):
         for shard in range(spec.shards):
@@ -66,6 +70,23 @@ def run(experiment: Experiment) -> Iterator[tuple[int, str]]:
         for step in (retrain, report):
             yield day, step.__name__
             step(name, day)
+
+
+def _restate(name: str, day: int) -> str:
+    """Does the days before `day` that a live experiment was set back by."""
+    experiment = refreshed(name)
+    earlier = range(experiment.day + 1, min(day, experiment.spec.days + 1))
+    if not (earlier and experiment.spec.traffic.watch):
+        return ""
+    from exploration.pipeline import overruling
+
+    for each in earlier:
+        for step in (replay, log, retrain):
+            step(name, each)
+        if experiment.spec.approve:  # nobody was asked about these models
+            overruling.reject(name, each)
+        report(name, each)
+    return f"Restated from day {earlier[0]}. "
 
 
 def _once(step: str, name: str, day: int, shard: int, work: Callable[[Connection, Experiment], str]) -> str:

@@ -15,6 +15,7 @@ from exploration.records import Catalog, Matches, Searches, Served
 from exploration.serving.auction import fates
 
 MAX_DEVICES = 1_000
+MAX_RESERVES = 100
 _NO_NAMES = pa.array([], pa.string())
 _NO_NUMBERS = np.empty(0, np.int32)
 EMPTY = Catalog(_NO_NAMES, _NO_NAMES, _NO_NAMES, _NO_NAMES, _NO_NUMBERS, _NO_NUMBERS, _NO_NUMBERS)
@@ -51,7 +52,7 @@ def whole_searches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     rest = None
     for batch in batches:
         rows = pa.table(batch) if rest is None else pa.concat_tables([rest, pa.table(batch)])
-        last = int(_starts(rows)[-1])
+        last = int(starts(rows)[-1])
         if last:
             yield rows.slice(0, last).combine_chunks()
         rest = rows.slice(last)
@@ -61,8 +62,8 @@ def whole_searches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def traffic(rows: pa.Table, catalog: Catalog) -> tuple[Searches, Matches]:
     """The candidates are the rows with an ad_id, in order. A missing bid is NaN."""
-    starts = _starts(rows)
-    first = rows.select(["row", "second", "user_key", "query", "device"]).take(starts)
+    firsts = starts(rows)
+    first = rows.select(["row", "second", "user_key", "query", "device"]).take(firsts)
     searches = Searches(
         np.array(first["row"]),
         np.array(first["second"]),
@@ -71,10 +72,9 @@ def traffic(rows: pa.Table, catalog: Catalog) -> tuple[Searches, Matches]:
         _numbers(first["device"], catalog.devices).astype(np.int16),
     )
     has_ad = pc.is_valid(rows["ad_id"]).to_numpy()
-    offsets = np.append(0, np.cumsum(has_ad))[np.append(starts, len(rows))]
+    offsets = np.append(0, np.cumsum(has_ad))[np.append(firsts, len(rows))]
     ads = _numbers(rows["ad_id"].drop_null(), catalog.ads)
-    keys = _pair_keys(np.repeat(searches.query, np.diff(offsets)), ads)
-    pairs = _numbers(keys, _pair_keys(catalog.pair_query, catalog.pair_ad))
+    pairs = _pairs(np.repeat(searches.query, np.diff(offsets)), ads, catalog)
     return searches, Matches(offsets, pairs, ads, rows["bid"].to_numpy()[has_ad])
 
 
@@ -82,10 +82,36 @@ def served(rows: pa.Table, catalog: Catalog, arms: Sequence[str], auction: Aucti
     """What the log says happened, for each of these arms that has a search among the rows."""
     for number, arm in enumerate(arms):
         if len(own := rows.filter(pc.equal(rows["arm"], arm))):
-            yield _served(number, own, catalog, auction)
+            yield as_served(number, own, catalog, auction)
 
 
-def _served(arm: int, rows: pa.Table, catalog: Catalog, auction: Auction) -> Served:
+def by_auction(rows: pa.Table, auction: Auction) -> Iterator[tuple[pa.Table, Auction]]:
+    """The rows split by the north reserve that they were served with, where the log has one."""
+    reserves = rows["north_reserve"].fill_null(auction.north_reserve).to_numpy()
+    firsts = starts(rows)
+    reserves = np.repeat(reserves[firsts], np.diff(firsts, append=len(rows)))
+    distinct = np.unique(reserves[firsts])
+    if len(distinct) > MAX_RESERVES:
+        raise UserError(
+            f"One day has over {MAX_RESERVES} values of north_reserve. Give --ignore north_reserve."
+        )
+    for reserve in distinct.tolist():
+        part = rows if len(distinct) == 1 else rows.filter(reserves == reserve)
+        yield part, auction.model_copy(update={"north_reserve": reserve})
+
+
+def of_searches(rows: pa.Table, column: str) -> pa.ChunkedArray:
+    """A column's value on each search's first row."""
+    return rows[column].take(starts(rows))
+
+
+def pairs_and_devices(rows: pa.Table, catalog: Catalog) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of rows that each have an ad."""
+    pairs = _pairs(_numbers(rows["query"], catalog.queries), _numbers(rows["ad_id"], catalog.ads), catalog)
+    return pairs, _numbers(rows["device"], catalog.devices)
+
+
+def as_served(arm: int, rows: pa.Table, catalog: Catalog, auction: Auction) -> Served:
     searches, matches = traffic(rows, catalog)
     has_ad = pc.is_valid(rows["ad_id"]).to_numpy()
 
@@ -101,7 +127,7 @@ def _served(arm: int, rows: pa.Table, catalog: Catalog, auction: Auction) -> Ser
     return Served(
         arm=arm,
         searches=searches,
-        coin=np.logical_or.reduceat(came_up, _starts(rows)),
+        coin=np.logical_or.reduceat(came_up, starts(rows)),
         matches=matches,
         n=column("n", np.float64),
         pctr=pctr,
@@ -114,7 +140,7 @@ def _served(arm: int, rows: pa.Table, catalog: Catalog, auction: Auction) -> Ser
     )
 
 
-def _starts(rows: pa.Table) -> np.ndarray:
+def starts(rows: pa.Table) -> np.ndarray:
     ids = rows["search_id"]
     return np.append(0, np.flatnonzero(pc.not_equal(ids[1:], ids[:-1]).to_numpy()) + 1)
 
@@ -126,6 +152,10 @@ def _extended(known: pa.Array, names: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def _numbers(names: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.array(pc.index_in(names, known), np.int32)
+
+
+def _pairs(queries: np.ndarray, ads: np.ndarray, catalog: Catalog) -> np.ndarray:
+    return _numbers(_pair_keys(queries, ads), _pair_keys(catalog.pair_query, catalog.pair_ad))
 
 
 def _pair_keys(queries: np.ndarray, ads: np.ndarray) -> pa.Array:

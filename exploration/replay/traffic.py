@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from exploration.records import Catalog, Matches, Searches
+from exploration.records import Catalog, Matches, Searches, Totals
 
 
 class Traffic(Protocol):
@@ -13,6 +13,9 @@ class Traffic(Protocol):
     catalog: Catalog
     budgets: np.ndarray
     """Each advertiser's daily budget; infinite if it has none."""
+
+    def history(self, day: int) -> Totals | None:
+        """What really happened on a day of the warm-up. None if it is to be simulated."""
 
     def count(self, day: int) -> int: ...
 

@@ -38,21 +38,12 @@ def warm_up(
     on_day: Callable[[int, Totals], None],
     threads: int = 1,
 ) -> WarmedUp:
-    """The shrunk click rates stand in for the system that ran before, so no arm's model is favoured."""
     catalog, everyone = traffic.catalog, tuple(range(len(spec.arms)))
     # Models that count alike share their counters until they are fitted.
     states = {_counting(m): Learning(m, Counters.empty(m)) for m in (_INCUMBENT, *models.values())}
     for day in range(1 - spec.traffic.warmup_days, 1):
-        scores = score(
-            catalog, traffic.pairs(day), states[_counting(_INCUMBENT)].counters, ClickModel.unfitted()
-        )
-        if day <= -spec.traffic.warmup_days / 2:
-            scores = _rotated(scores, spec.seed, day)
-        plan = replace(Plan.of(spec, catalog, day, spec.control, scores), policy=NoPolicy(epsilon=0))
-        if np.isfinite(traffic.budgets).any():
-            plan = paced(plan, traffic, rehearse(traffic, day))
-        plans = {arm: replace(plan, arm=number) for number, arm in enumerate(spec.shares)}
-        totals = replay_day(spec, traffic, day, plans, threads=threads)
+        incumbent = states[_counting(_INCUMBENT)].counters
+        totals = traffic.history(day) or _simulated(spec, traffic, day, incumbent, threads)
         on_day(day, totals)
         seen = {
             key: state.observe(catalog, totals, everyone, spec.auction.position_weights)
@@ -64,6 +55,18 @@ def warm_up(
         state, holdout = seen[_counting(model)]
         learnings[name], contests[name] = replace(state, spec=model).retrain(holdout, spec.report.n_th)
     return WarmedUp(_fitted(spec, traffic, learnings), learnings, contests)
+
+
+def _simulated(spec: Spec, traffic: Traffic, day: int, counters: Counters, threads: int) -> Totals:
+    """The shrunk click rates stand in for the system that ran before, so no arm's model is favoured."""
+    scores = score(traffic.catalog, traffic.pairs(day), counters, ClickModel.unfitted())
+    if day <= -spec.traffic.warmup_days / 2:
+        scores = _rotated(scores, spec.seed, day)
+    plan = replace(Plan.of(spec, traffic.catalog, day, spec.control, scores), policy=NoPolicy(epsilon=0))
+    if np.isfinite(traffic.budgets).any():
+        plan = paced(plan, traffic, rehearse(traffic, day))
+    plans = {arm: replace(plan, arm=number) for number, arm in enumerate(spec.shares)}
+    return replay_day(spec, traffic, day, plans, threads=threads)
 
 
 def _counting(model: ModelSpec) -> tuple:

@@ -38,7 +38,7 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
     if not log["clicks"].any():
         raise UserError(f"A market cannot be fitted to {spec.traffic.source!r}: it has no clicks.")
     rng = np.random.default_rng(spec.seed)
-    weights, about_weights = _position_weights(log, spec.auction)
+    weights, about_weights = position_weights(log, spec.auction)
     real = np.unique(log.ids[PAIR], return_index=True)[1]
     query, ad = _with_competitors(
         log.ids["query"][real], log.ids[CREATIVE][real], spec.traffic.min_depth, rng
@@ -58,7 +58,7 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
         "ad_id": log.names[CREATIVE].take(ad),
         "advertiser_id": log.names[ADVERTISER].take(advertiser[ad]),
         "bid": bids,
-        "true_ctr": draw_true_ctr(ids, pair_ec, pair_clicks, rng),
+        "true_ctr": draw_true_ctr(ids, pair_ec, pair_clicks, rng, spec.traffic.pessimism),
         "match_rate": np.ones(len(ad)),
         "first_day": first_day[ad],
         "last_day": pa.nulls(len(ad)),
@@ -67,6 +67,7 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
     assumptions = [
         f"Clicks are simulated: each true CTR is drawn from a hierarchical posterior of the log's "
         f"{log['clicks'].sum():,} clicks on {len(real):,} query-ad pairs.",
+        about_pessimism(spec),
         about_weights,
         about_bids,
         f"Arrival days are assumed: a random {_NEW_SHARE:.0%} of the {len(new):,} ads arrive "
@@ -79,6 +80,14 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
     return Fitted(pa.table(columns).cast(TABLE), weights, assumptions)
 
 
+def about_pessimism(spec: Spec) -> str:
+    worse = f"{spec.traffic.pessimism:.0%} worse than" if spec.traffic.pessimism else "as good as"
+    return (
+        f"Until its own clicks say otherwise, an ad is on average {worse} the shown ads of its advertiser "
+        "and query (traffic.pessimism)."
+    )
+
+
 def _ads_a_page(log: Impressions) -> np.ndarray:
     """By row: a query that fills three slots has three impressions a search."""
     deepest = np.zeros(len(log.names["query"]), int)
@@ -86,7 +95,7 @@ def _ads_a_page(log: Impressions) -> np.ndarray:
     return deepest[log.ids["query"]]
 
 
-def _position_weights(log: Impressions, auction: Auction) -> tuple[tuple[float, ...], str]:
+def position_weights(log: Impressions, auction: Auction) -> tuple[tuple[float, ...], str]:
     if "position_weights" in auction.model_fields_set:
         return auction.position_weights, "Position effects are the spec's position_weights."
     measured, usual = log.position_weights().round(3), np.array(auction.position_weights)

@@ -72,6 +72,9 @@ class Market:
         self._by_query = np.argsort(self.catalog.pair_query, kind="stable").astype(np.int32)
         self._inventory = lru_cache(1)(self._stock)
 
+    def history(self, day: int) -> None:
+        return None
+
     def count(self, day: int) -> int:
         return self._traffic.searches_per_day
 

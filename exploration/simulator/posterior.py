@@ -8,8 +8,13 @@ from exploration.click_model.hierarchy import CREATIVE, PAIR, Ids
 _HIGHEST_CTR = 0.9
 
 
-def draw_true_ctr(ids: Ids, ec: np.ndarray, clicks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One row a query-ad pair, shown or not. Parents are drawn first, and each child given its parents."""
+def draw_true_ctr(
+    ids: Ids, ec: np.ndarray, clicks: np.ndarray, rng: np.random.Generator, pessimism: float = 0
+) -> np.ndarray:
+    """One row a query-ad pair, shown or not. Parents are drawn first, and each child given its parents.
+
+    `pessimism` lowers the prior mean of each ad's own factor, so it matters less the more an ad was shown.
+    """
     shown = ec > 0
     fitted = hierarchy.fit({level: values[shown] for level, values in ids.items()}, ec[shown], clicks[shown])
     ctr = np.full(len(ec), fitted.rate)
@@ -20,5 +25,6 @@ def draw_true_ctr(ids: Ids, ec: np.ndarray, clicks: np.ndarray, rng: np.random.G
         else:
             rows = level.rows(np.arange(ids[name].max() + 1))
             seen, expected = level.clicks[rows], level.expected[rows]
-        ctr *= (rng.gamma(1 / level.variance + seen) / (1 / level.variance + expected))[ids[name]]
+        shape, mean = 1 / level.variance, 1 - pessimism * (name == CREATIVE)
+        ctr *= (rng.gamma(shape + seen) / (shape / mean + expected))[ids[name]]
     return np.minimum(ctr, _HIGHEST_CTR)

@@ -48,6 +48,19 @@ def read(connection: Connection, experiment_id: int) -> Catalog:
     return Catalog(**columns | numbers)
 
 
+def sizes(catalog: Catalog) -> dict[str, int]:
+    return {name: len(values) for name, values in vars(catalog).items()}
+
+
+def cut(connection: Connection, experiment_id: int, earlier: dict[str, int]) -> None:
+    """Back to the `sizes` that it once had."""
+    for name in _KEYS.keys() & earlier.keys():
+        query = f"DELETE FROM {name} WHERE experiment_id = :id AND {_KEYS[name]} >= :size"
+        execute(connection, query, id=experiment_id, size=earlier[name])
+    kept = {name: values[: earlier[name]] for name, values in vars(read(connection, experiment_id)).items()}
+    snapshots.save_arrays(connection, experiment_id, "catalog", 0, kept)
+
+
 def delete(connection: Connection, experiment_id: int) -> None:
     for name in _KEYS:
         execute(connection, f"DELETE FROM {name} WHERE experiment_id = :id", id=experiment_id)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 from sqlalchemy import Connection
@@ -12,6 +12,11 @@ from exploration.storage import bulk
 from exploration.storage.database import execute, lock
 
 _NAME = re.compile(r"(\w+)_e(\d+)_d(m?\d+)_s(\d+)")
+_COLUMNS = """
+    SELECT string_agg(
+        format('%I %s', attname, format_type(atttypid, atttypmod)) || repeat(' NOT NULL', attnotnull::int),
+        ', ' ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped"""
 
 
 class Partition(NamedTuple):
@@ -28,9 +33,11 @@ class Partition(NamedTuple):
 def fill(connection: Connection, partition: Partition, batches: Iterable[pa.RecordBatch | pa.Table]) -> int:
     """Writes the rows apart from their parent table, so that the long COPY holds nobody up."""
     table, experiment_id, day, shard = partition
+    # Not by LIKE, whose lock on the parent would deadlock with a `drop` for another experiment.
+    columns = execute(connection, _COLUMNS, table=table).scalar_one()
     # The defaults keep the keys out of the COPY, and the check spares `attach` a scan.
     connection.exec_driver_sql(f"""
-        CREATE TABLE {partition.name}_new (LIKE {table});
+        CREATE TABLE {partition.name}_new ({columns});
         ALTER TABLE {partition.name}_new ALTER experiment_id SET DEFAULT {experiment_id},
             ALTER day SET DEFAULT {day}, ALTER shard SET DEFAULT {shard},
             ADD CHECK (experiment_id = {experiment_id} AND day = {day} AND shard = {shard})""")
@@ -68,6 +75,21 @@ def partitions(connection: Connection, experiment_id: int) -> list[Partition]:
 
 def logged_days(connection: Connection, experiment_id: int) -> list[int]:
     return sorted({partition.day for partition in partitions(connection, experiment_id)})
+
+
+def dump(connection: Connection, table: str, experiment_id: int, day: int, file: IO[bytes]) -> None:
+    """Writes a day's rows as CSV, with arrays in square brackets."""
+    cells = ", ".join(
+        f"translate({field.name}::text, '{{}}', '[]')" if pa.types.is_list(field.type) else field.name
+        for field in SCHEMAS[table]
+    )
+    with connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
+        cursor.execute("SET LOCAL extra_float_digits = 1")
+        for partition in partitions(connection, experiment_id):
+            if (partition.table, partition.day) == (table, day):
+                cursor.copy_expert(
+                    f"COPY (SELECT {cells} FROM {partition.name}) TO STDOUT (FORMAT csv)", file
+                )
 
 
 def read_totals(

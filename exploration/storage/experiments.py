@@ -99,6 +99,14 @@ def set_day(connection: Connection, experiment_id: int, day: int) -> None:
     execute(connection, "UPDATE experiments SET day = :day WHERE id = :id", id=experiment_id, day=day)
 
 
+def rewind(connection: Connection, experiment_id: int, day: int) -> None:
+    """Back to before `day` began. Day 0 is the warm-up."""
+    for table in ("steps", "trainings", "snapshots", "reports"):
+        query = f"DELETE FROM {table} WHERE experiment_id = :id AND (day >= :day OR :day = 0)"
+        execute(connection, query, id=experiment_id, day=day)
+    set_day(connection, experiment_id, max(day - 1, 0))
+
+
 def delete(connection: Connection, experiment_id: int) -> None:
     execute(connection, "DELETE FROM experiments WHERE id = :id", id=experiment_id)
 

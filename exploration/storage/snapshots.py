@@ -1,5 +1,8 @@
 """Arrow tables that only the program reads back: a market, a day's counters, running totals."""
 
+import json
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from pyarrow import feather
@@ -58,6 +61,15 @@ def load_arrays(
     return {
         key: table[key][0].values.to_numpy(zero_copy_only=False, writable=True) for key in table.column_names
     }
+
+
+def save_json(connection: Connection, experiment_id: int, name: str, day: int, content: Any) -> None:
+    save(connection, experiment_id, name, day, pa.table({"json": [json.dumps(content)]}))
+
+
+def load_json(connection: Connection, experiment_id: int, name: str, day: int) -> Any:
+    table = load(connection, experiment_id, name, day)
+    return None if table is None else json.loads(table["json"][0].as_py())
 
 
 def discard_before(connection: Connection, experiment_id: int, name: str, day: int) -> None:

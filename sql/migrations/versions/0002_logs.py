@@ -47,7 +47,7 @@ def upgrade() -> None:
         CREATE TABLE log_rows (
             log_id integer NOT NULL, date date NOT NULL, row bigint NOT NULL, time timestamptz,
             bid float8, pctr float8, boosted_pctr float8, price float8,
-            n float8, boost_probability float8, propensity float8,
+            n float8, boost_probability float8, propensity float8, north_reserve float8,
             position integer, click integer, impressions integer, coin boolean, blacklisted boolean,
             search_id text, user_id text, query text, arm text, device text, ad_id text, advertiser_id text,
             further text[]
@@ -75,6 +75,7 @@ def upgrade() -> None:
             arm, device, ad_id, advertiser_id, bid, pctr, boosted_pctr, position,
             CASE WHEN position > 0 THEN coalesce(impressions, 1) ELSE 0 END AS impressions,
             coalesce(click, 0) AS clicks, price, coin, n, boost_probability, propensity, blacklisted,
+            north_reserve,
             jsonb_object(logs.further[1 : cardinality(log_rows.further)], log_rows.further) AS further
         FROM log_rows JOIN logs ON logs.id = log_id;
         COMMENT ON VIEW exploration.log_rows IS
