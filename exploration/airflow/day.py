@@ -42,11 +42,12 @@ class Start(BaseOperator):
         values = context["params"]
         with explained(retry=False):
             if through_day := values["through_day"]:
-                experiment = experiments.get(values["name"])
+                experiment = experiments.refreshed(values["name"])
             else:
                 experiment = experiments.start(form.spec_from(values))
             spec, done = experiment.spec, experiment.day
-        last_day = min(spec.days, through_day or (done if spec.daily else spec.days))
+        by_calendar = spec.daily and not spec.traffic.watch
+        last_day = min(spec.days, through_day or (done if by_calendar else spec.days))
         context["ti"].xcom_push("plan", Plan(spec.name, done + 1, last_day)._asdict())
         standing = f"{spec.name} has finished {done} of {spec.days} days"
         if done < last_day:

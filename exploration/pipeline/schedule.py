@@ -8,8 +8,9 @@ from exploration.storage.database import execute, lock
 
 # Specs are read in SQL, so that one which no longer loads fails in its own run and not here.
 _ENROLLED = """
-    SELECT id, name, day, (spec->>'days')::integer AS days, created_at::date AS created FROM experiments
-    WHERE (spec->>'daily')::boolean"""
+    SELECT id, name, day, (spec->>'days')::integer AS days, created_at::date AS created,
+           spec->'traffic'->>'watch' IS NOT NULL AS live
+    FROM experiments WHERE (spec->>'daily')::boolean"""
 # An experiment that left, or reached the end it had, starts a new calendar if it comes back.
 _FORGET = f"""
     DELETE FROM enrolments WHERE NOT EXISTS (
@@ -21,10 +22,12 @@ _ENROL = f"""
     SELECT id, day + 1, CASE WHEN day = 0 THEN least(created + 1, :today) ELSE :today END, days
     FROM ({_ENROLLED}) enrolled WHERE day < days
     ON CONFLICT (experiment_id) DO UPDATE SET last_day = excluded.last_day"""
+# A live test is paced by its data, so it goes as far as that allows.
 _DUE = f"""
-    SELECT name, least(days, first_day + (:today - first_date)), last_run
-    FROM ({_ENROLLED}) enrolled JOIN enrolments ON experiment_id = id
-    WHERE day < first_day + (:today - first_date) ORDER BY name"""
+    SELECT name, due, last_run
+    FROM ({_ENROLLED}) enrolled JOIN enrolments ON experiment_id = id,
+         least(days, CASE WHEN live THEN days ELSE first_day + (:today - first_date) END) AS due
+    WHERE day < due ORDER BY name"""
 
 
 class Due(NamedTuple):

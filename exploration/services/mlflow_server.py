@@ -1,6 +1,7 @@
 """How the MLflow server is set up, and whether one is needed."""
 
 import sys
+from pathlib import Path
 
 import httpx
 
@@ -23,12 +24,19 @@ def own_url() -> str | None:
     return str(httpx.URL(uri).copy_with(userinfo=b"")).rstrip("/") if uri.startswith("http") else None
 
 
-def settings(access: Access) -> dict[str, str]:
-    """Environment variables: unlike arguments, they hide a store's password from other accounts."""
+def store_uri() -> str:
+    """With a SQLite file's path made absolute, since the services run in another folder."""
     from exploration.tracking.store import tracking_uri
 
+    uri = tracking_uri()
+    path = uri.removeprefix("sqlite:///")
+    return uri if path == uri else f"sqlite:///{Path(path).absolute()}"
+
+
+def settings(access: Access) -> dict[str, str]:
+    """Environment variables: unlike arguments, they hide a store's password from other accounts."""
     return {
-        "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
+        "MLFLOW_BACKEND_STORE_URI": store_uri(),
         "MLFLOW_ARTIFACTS_DESTINATION": str(Environment().folder("mlflow") / "artifacts"),
         "MLFLOW_HOST": HOST,
         "MLFLOW_PORT": str(access.mlflow_port),

@@ -89,7 +89,7 @@ def _services(access: Access, cluster: Cluster) -> list[Service]:
     shared |= {"EXPLORATION_HOME": str(environment.home), **mlflow_server.SILENCE}
     airflow = shared | airflow_server.settings(access, cluster)
     if environment.mlflow_uri:
-        airflow["MLFLOW_TRACKING_URI"] = environment.mlflow_uri
+        airflow["MLFLOW_TRACKING_URI"] = mlflow_server.store_uri()
     services = [Service(Daemon(name), command, airflow) for name, command in airflow_server.COMMANDS.items()]
     if mlflow_server.is_needed():
         airflow["EXPLORATION_MLFLOW_URL"] = access.mlflow_url

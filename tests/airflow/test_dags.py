@@ -3,12 +3,14 @@ import os
 import runpy
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 import tomli_w
 
 from exploration.config.bundled import bundled
-from exploration.pipeline import experiments
+from exploration.pipeline import experiments, schedule
+from exploration.tracking.store import client
 from tests.airflow.driving import PATIENCE, run_by_cli, small
 
 FILES = sorted(bundled("dags").glob("*.py"))
@@ -73,7 +75,7 @@ def test_the_dag_writes_the_rows_that_the_cli_does(agrees_with_cli, run_dag):
 
 
 def test_enrolling_leaves_the_days_to_the_daily_cycle(run_dag):
-    run_dag("run_experiment", name="enrolling", searches_per_day=2000, model="logistic", daily=True)
+    run_dag("run_experiment", spec=tomli_w.dumps(small("enrolling", daily=True)))
     enrolled = experiments.get("enrolling")
     experiments.delete("enrolling")
     assert (enrolled.day, enrolled.spec.daily) == (0, True)
@@ -92,3 +94,22 @@ def test_compare_models_ranks_as_the_cli_does(run_dag, cli, data):
     ranked = json.loads(cli("compare-models", "kdd-to-compare", "--json").stdout)
     assert f"{ranked[0]['model']} has the lowest log loss" in printed
     assert all(f"{each['metrics']['log_loss']:.5f}" in printed for each in ranked)
+
+
+def test_a_live_day_without_data_is_waited_for(run_dag, tmp_path):
+    run_dag("run_experiment", spec=tomli_w.dumps(small("waiting", days=4, traffic={"watch": str(tmp_path)})))
+    day, due = experiments.get("waiting").day, schedule.due(date.today())
+    experiments.delete("waiting")
+    assert day == 0
+    assert ("waiting", 4, None) in due
+
+
+def test_tune_policy_logs_its_result_and_tracks_its_trials(run_dag):
+    printed = run_dag(
+        "tune_policy", spec=tomli_w.dumps(small("tuned", days=2)), trials=2, seeds=1, fresh_seeds=2
+    )
+    with client() as mlflow:
+        (tracked,) = mlflow.search_experiments(filter_string="name LIKE 'tune~tuned%'")
+        confirmation, *trials = mlflow.search_runs([tracked.experiment_id])
+    assert len(trials) == 2
+    assert confirmation.data.tags["summary"] in printed
