@@ -3,6 +3,7 @@
 Being fixed for the day, they keep shards independent. They use predictions, never clicks.
 """
 
+from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
 
@@ -16,6 +17,7 @@ from exploration.serving.auction import shown_rows
 from exploration.serving.policy import Policy
 
 _PACING_ROUNDS = 4
+_RESERVES_TRIED = 60
 
 
 def rehearse(traffic: Traffic, day: int) -> tuple[Searches, Matches]:
@@ -73,8 +75,13 @@ def _north_scores(plan: Plan, sample: tuple[Searches, Matches]) -> np.ndarray:
 
 def _held(plan: Plan, sample: tuple[Searches, Matches], wanted: int) -> Plan:
     """With the north reserve that leaves as near as possible to `wanted` ads in the north."""
-    scores = _north_scores(plan.with_north_reserve(plan.auction.reserve), sample)
+    lowest = plan.with_north_reserve(plan.auction.reserve)
+    scores = _north_scores(lowest, sample)
     if len(scores) <= wanted:
-        return plan.with_north_reserve(plan.auction.reserve)
-    reserves, below = np.unique(np.r_[scores, np.nextafter(scores[-1], np.inf)], return_index=True)
-    return plan.with_north_reserve(float(reserves[np.abs(len(scores) - below - wanted).argmin()]))
+        return lowest
+    # Dropping the lowest scores is enough, but may be too much: a policy can react to the reserve.
+    ranks = np.linspace(0, len(scores) - wanted - 1, _RESERVES_TRIED).astype(int)
+    reserves = [plan.auction.reserve, *np.nextafter(np.unique(scores[ranks]), np.inf).tolist()]
+    lack = cache(lambda reserve: wanted - len(_north_scores(plan.with_north_reserve(reserve), sample)))
+    enough = bisect_left(reserves, 0, key=lack)
+    return plan.with_north_reserve(min(reserves[max(enough - 1, 0) : enough + 1], key=lambda r: abs(lack(r))))

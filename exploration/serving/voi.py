@@ -19,9 +19,9 @@ from exploration.serving.page import decide
 from exploration.serving.policy import Candidates, Policy
 from exploration.serving.ucb import Ucb
 
-_SHARE_OF_PAPER = 0.4
+_SHARE_OF_PAPER = 0.42
 _FEWEST_BOOSTS = 1.0
-_OUT_OF_REACH = 3.5  # standard deviations
+_OUT_OF_REACH = 2.5  # standard deviations
 
 
 class Voi(Policy):
@@ -35,10 +35,10 @@ class Voi(Policy):
         "dose": (0.3, 5.0),
     }
 
-    epsilon: float = Field(0.25, ge=0, le=1)
+    epsilon: float = Field(0.1, ge=0, le=1)
     """The share of searches on which the policy may act."""
     boosts: float | None = Field(None, gt=0, le=1000)
-    """Boosted impressions to spend per 1,000 searches. Unless set, 40% of what the paper's policy would."""
+    """Boosted impressions to spend per 1,000 searches. Unless set, 42% of what the paper's policy would."""
     horizon: float = Field(7, gt=0, le=1000)
     """For how many days what is learned about an ad is expected to pay."""
     dose: float = Field(1, gt=0, le=100)
@@ -198,6 +198,8 @@ def _offer(
     learning = (
         rules.horizon * volume * (_expected_worth(score, lowest, width, rivals, weights) - worth_now) / dose
     )
+    if learning <= 0:
+        return 0.0, 0.0, 0.0
     learning *= lacking / dose
 
     offer, worth = (0.0, 0.0, 0.0), 0.0
