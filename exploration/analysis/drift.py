@@ -13,7 +13,7 @@ import numpy as np
 
 from exploration.analysis.ledger import Ledger, union
 from exploration.analysis.lifts import Moments, comparable, sampling_variance
-from exploration.analysis.metrics import METRICS
+from exploration.analysis.metrics import COLUMNS, METRICS
 
 # A shift in a model fades by about a fifth a day. So most of its variance stays in the mean of two weeks,
 # and only longer runs average it away.
@@ -21,6 +21,8 @@ _LASTING_SHARE, _LASTING_DAYS = 0.8, 14
 # These hold no click noise, so they show a shift far more precisely than the others do.
 _MARKERS = ("nfp", "ad_load")
 _LARGEST_LEVERAGE = 0.5
+_ENOUGH_QUERIES = 10
+_SEARCHES, _BOOSTED = COLUMNS.index("searches"), COLUMNS.index("boosted")
 
 Variances = dict[str, float]
 """Of the log ratio of an arm to control, by metric."""
@@ -66,14 +68,32 @@ def variances(arm: Ledger, control: Ledger, gaps: Gaps, since: int = 1) -> Varia
 def _across_queries(arm: Ledger, control: Ledger) -> Variances:
     """The jackknife's variance, leaving out one query at a time. It includes sampling error."""
     keys = union([arm.keys, control.keys])
-    mine, theirs = (each.at(keys) / each.sums.sum(axis=0).clip(min=1) for each in (arm, control))
-    found = {}
+    sums = [each.at(keys) for each in (arm, control)]
+    mine, theirs = (each / each.sum(axis=0).clip(min=1) for each in sums)
+    shares, exploring, found = (mine + theirs) / 2, _exploring(*sums), {}
     for key, metric in METRICS.items():
         above, below = metric.columns
         pull = mine[:, above] - mine[:, below] - theirs[:, above] + theirs[:, below]
-        leverage = ((mine[:, above] + theirs[:, above]) / 2).clip(max=_LARGEST_LEVERAGE)
-        found[key] = float(((pull / (1 - leverage)) ** 2).sum())
+        if exploring is not None and key != "boosted":
+            # What boosts really do to a query depends on how many it got, and on how much room it had.
+            effects = np.column_stack([shares[:, _SEARCHES], shares[:, above], exploring])
+            pull, _ = _unexplained(pull, effects, 1 / shares[:, _SEARCHES])
+        found[key] = float(((pull / (1 - shares[:, above].clip(max=_LARGEST_LEVERAGE))) ** 2).sum())
     return found
+
+
+def _exploring(arm: np.ndarray, control: np.ndarray) -> np.ndarray | None:
+    """Each query's part in the gap in boosted ads a search, unless that gap could itself be noise."""
+    mine, theirs = (each[:, _BOOSTED] / max(each[:, _SEARCHES].sum(), 1) for each in (arm, control))
+    less, more = sorted([mine.sum(), theirs.sum()])
+    return mine - theirs if more > 2 * less and len(arm) >= _ENOUGH_QUERIES else None
+
+
+def _unexplained(values: np.ndarray, effects: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
+    """The residuals of a weighted regression, and their degrees of freedom."""
+    scale = np.sqrt(weights)
+    fit, _, rank, _ = np.linalg.lstsq(effects * scale[:, None], values * scale)
+    return values - effects @ fit, len(values) - int(rank)
 
 
 def _sampling(days: Sequence[Gap]) -> float:
@@ -97,11 +117,11 @@ def _scatter(days: Sequence[Gap]) -> tuple[float, float]:
     how many were shown.
     """
     day, weight, log_ratio, sampling, exploring = np.array(days).T
-    scale = np.sqrt(weight / weight.mean())
-    effects = np.column_stack([np.ones(len(days)), day, exploring])
-    fit, _, rank, _ = np.linalg.lstsq(effects * scale[:, None], log_ratio * scale)
-    if (freedom := len(days) - rank) < 1:
+    residuals, freedom = _unexplained(
+        log_ratio, np.column_stack([np.ones(len(days)), day, exploring]), weight
+    )
+    if freedom < 1:
         return 0, 0
-    scatter = (((log_ratio - effects @ fit) * scale) ** 2).sum() / freedom
+    scatter = np.average(residuals**2, weights=weight) * len(days) / freedom
     chance, lasting = np.average(sampling, weights=weight), _LASTING_SHARE * min(1, _LASTING_DAYS / len(days))
     return float((scatter - chance) * lasting), float(chance * sqrt(2 / freedom) * lasting)

@@ -85,7 +85,7 @@ def is_better(key: str, entry: Report) -> bool:
 
 
 def ad_load_note(metrics: Report) -> str | None:
-    """Says so when ad load accounts for a quarter or more of a rise in RPM, and either rise is beyond chance."""
+    """Given when ad load accounts for a quarter or more of a rise in RPM, and either is beyond chance."""
     rpm = metrics["rpm"]["lift"]
     if rpm is None or rpm <= 0:
         return None

@@ -50,3 +50,14 @@ def test_harm_that_ends_with_the_boosts_is_not_taken_for_noise():
         boosted = ARM * (each < 3)
         days.append(day(traffic(rng, ARM, rate=0.4 - 0.2 * boosted, boosted=boosted)))
     assert reported(*days, isolated=True)["arms"]["explore"]["verdict"] == "stop"
+
+
+def test_boosts_that_act_on_a_few_queries_are_not_taken_for_noise():
+    rng, days = np.random.default_rng(16), []
+    for _ in range(2):
+        query = rng.integers(0, QUERIES, len(ARM))
+        users = traffic(rng, ARM)
+        users["boosted"] = 4 * users["searches"] * ARM * (query < 3)
+        users["north"] = users["north"] + users["boosted"]
+        days.append(day(users, users | {"query": query}))
+    assert reported(*days, isolated=True)["arms"]["explore"]["metrics"]["nfp"]["low"] > 0.02
