@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import json
 import os
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -69,12 +70,8 @@ class Daemon:
     def stop(self) -> bool:
         """Says whether there was anything to stop."""
         processes = self.processes()
-        for end in (psutil.Process.terminate, psutil.Process.kill):
-            processes += set(self.processes()) - set(processes)
-            for process in processes:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    end(process)
-            wait_until(lambda: not any(map(is_alive, processes)), GRACE)
+        _end(processes, signal.SIGTERM)
+        _end([*processes, *self.processes()], signal.SIGKILL)
         self._path.unlink(missing_ok=True)
         return bool(processes)
 
@@ -89,6 +86,13 @@ class Daemon:
             except BlockingIOError:
                 return json.load(record)
         return {}
+
+
+def _end(processes: list[psutil.Process], how: signal.Signals) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(how)
+    wait_until(lambda: not any(map(is_alive, processes)), GRACE)
 
 
 def _digest(settings: object) -> str:
