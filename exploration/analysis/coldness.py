@@ -25,7 +25,8 @@ def cold_days(ads: AdTally, arm: int, critical: float) -> Report:
     if len(mine) < 2 or not baseline:
         return undefined(value, "Not enough data: too few ads stayed cold in control.")
     ratio = value / baseline
-    se = float((mine - ratio * control).std(ddof=1)) / sqrt(len(mine)) / baseline
+    # One more ad that differs by a day, so that seeing none differ does not read as certainty.
+    se = sqrt((mine - ratio * control).var(ddof=1) * len(mine) + 1) / len(mine) / baseline
     return estimate(value, ratio - 1, se, studentised(critical, len(mine) - 1))
 
 

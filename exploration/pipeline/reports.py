@@ -24,7 +24,8 @@ def summarise(connection: Connection, experiment: Experiment, day: int) -> str:
         for training in trainings.history(connection, experiment.id)
         if training.day <= day
     ]
-    report = report_on(tally) | {"models": models, "spec": experiment.spec.model_dump(mode="json")}
+    report = report_on(tally)
+    report |= {"models": models, "spec": experiment.spec.model_dump(mode="json")}
     report["notes"] += wording.kept_models(models)
     results.save(connection, experiment.id, report)
     results.save_tally(connection, experiment.id, tally)

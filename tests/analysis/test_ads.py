@@ -45,6 +45,11 @@ def test_shared_learning_warms_every_arm_but_credits_the_one_that_showed_the_ad(
     assert any("direct effect" in note for note in report["notes"])
 
 
+def test_no_ad_warming_in_either_arm_is_not_certainty():
+    entry = reported(day(ads=shown(1, np.arange(100), 1)))["arms"]["explore"]["metrics"]["cold_days"]
+    assert entry["low"] < entry["lift"] == 0 < entry["high"]
+
+
 def test_a_larger_share_alone_does_not_count_as_faster_warming():
     rng = np.random.default_rng(3)
     rate, arm = rng.gamma(0.5, 200, 4000), arms(4000, 4000)
