@@ -1,6 +1,7 @@
 """What another epsilon or sampling rule would have done to the metrics of logged searches."""
 
 from collections.abc import Callable
+from typing import NoReturn
 
 import numpy as np
 from scipy import special
@@ -49,9 +50,9 @@ def weights_for(logged: Logged, old: np.ndarray, epsilon: float | None, r_max: i
     """`r_max` is the new sampling rule's, or None if the logged rule stays. Refuses without support."""
     new = old if epsilon is None else np.full(len(old), epsilon)
     if new.any() and not (old.all() and logged.boosts.any()):
-        _refuse("the arm never explored, at least on some day, so nothing shows what exploring does")
+        refuse("the arm never explored, at least on some day, so nothing shows what exploring does")
     if (new < 1)[old == 1].any():
-        _refuse("the coin always came up, so nothing shows a search on which it does not")
+        refuse("the coin always came up, so nothing shows a search on which it does not")
     coin = logged.coin
     weights = np.divide(1 - new, logged.propensity, where=~coin, out=np.zeros(len(coin)))
     if r_max is None:
@@ -59,10 +60,15 @@ def weights_for(logged: Logged, old: np.ndarray, epsilon: float | None, r_max: i
     else:
         _check_sampling(logged, old, r_max)
         weights[coin] = (new * logged.chance / logged.propensity)[coin]
-    for side, rows, needed in (("came up", coin, new.any()), ("did not come up", ~coin, (new < 1).any())):
-        if needed and (size := estimators.effective_sample_size(weights[rows])) < LEAST_SEARCHES:
-            _refuse(
-                f"the searches on which the coin {side} have an effective sample size of {size:.0f}, "
+    needed = {
+        "the coin came up": coin if new.any() else None,
+        "the coin did not come up": ~coin if (new < 1).any() else None,
+        "ads were sampled": coin & (logged.eligible > r_max) if r_max and new.any() else None,
+    }
+    for what, rows in needed.items():
+        if rows is not None and (size := estimators.effective_sample_size(weights[rows])) < LEAST_SEARCHES:
+            refuse(
+                f"the searches on which {what} have an effective sample size of {size:.0f}, "
                 f"and {LEAST_SEARCHES} are needed"
             )
     return weights
@@ -72,23 +78,23 @@ def _check_sampling(logged: Logged, old: np.ndarray, r_max: int) -> None:
     coin, most = logged.coin, int(logged.boosts.max())
     sampled = coin & (logged.boosts < logged.eligible)
     if (logged.boosts > logged.eligible).any():
-        _refuse("some boosted ads have no boost_probability, so it does not say which ads were eligible")
+        refuse("some boosted ads have no boost_probability, so it does not say which ads were eligible")
     if sampled.any() and np.mean(logged.propensity[sampled] > old[sampled] * (1 - _ROUNDING)) > 0.5:
-        _refuse("its propensities are those of the coin alone, and say nothing of how ads were sampled")
+        refuse("its propensities are those of the coin alone, and say nothing of how ads were sampled")
     # Only sampling with replacement ever gives a smaller set than it could.
     fewest = 1 if (logged.boosts < np.minimum(logged.eligible, most))[coin].any() else most
     if not fewest <= r_max <= most and (logged.eligible[coin] > min(r_max, most)).any():
-        _refuse(f"it never boosts just {r_max} ad(s) where more are eligible")
+        refuse(f"it never boosts just {r_max} ad(s) where more are eligible")
 
 
-def _refuse(reason: str) -> None:
+def refuse(reason: str) -> NoReturn:
     raise UserError(f"The log has no support for this question: {reason}.")
 
 
 def estimates(logged: Logged, weights: np.ndarray, unsupported: dict[str, str]) -> Report:
     _, users = np.unique(logged.user, return_inverse=True)
     if (count := int(users.max()) + 1) < LEAST_SEARCHES:
-        _refuse(f"it has {count} user(s), and intervals need {LEAST_SEARCHES}")
+        refuse(f"it has {count} user(s), and intervals need {LEAST_SEARCHES}")
     rewards, baseline, critical = logged.rewards, logged.baseline, studentised(_CRITICAL, count - 1)
     methods: dict[str, Callable[[str], Estimate]] = {
         "ips": lambda name: estimators.ips(weights, rewards[name]),

@@ -132,7 +132,9 @@ def _run(spec: "Spec", as_json: bool) -> None:
 def _advance(spec: "Spec") -> None:
     from exploration.cli.printing import progress
     from exploration.pipeline import experiments, steps
+    from exploration.pipeline.connection import connect
 
+    connect()  # so that no progress bar comes before a message about the database
     with progress() as bars:
         warmup = bars.add_task("Warm-up", total=spec.traffic.warmup_days + 1)
         experiment = experiments.start(spec, lambda _: bars.advance(warmup))

@@ -26,8 +26,8 @@ def export(
     if log:
         from exploration.pipeline.own_log import export_log
 
-        experiment, rows = export_log(name, log)
-        print(f"Wrote {rows:,} rows of {experiment.day} day(s) to {log}.")
+        experiment, days, rows = export_log(name, log)
+        print(f"Wrote {rows:,} rows of days {days[0]} to {days[-1]} to {log}.")
         if experiment.spec.special_log != "all" and not experiment.spec.traffic.watch:
             print(
                 "It has unshown ads only where the coin came up. To replay it or check its prices, the "

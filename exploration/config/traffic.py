@@ -45,7 +45,7 @@ class TrafficSettings(Section):
     recorded: bool | None = None
     """Whether to replay a log's own auctions, or else fit a market to it. Unless set: if the log allows."""
     pessimism: float = Field(0, ge=0, le=0.99)
-    """How much lower than its advertiser and query suggest the true CTR of an ad never shown in a log is."""
+    """How much worse an ad that a log never shows is than similar ads that it does: 0.3 is 30%."""
     watch: str | None = Field(None, min_length=1, max_length=4096)
     """A folder in which an ad server drops its logs. They are observed, and nothing is replayed."""
     start: date | None = Field(None, ge=date(1990, 1, 1), lt=date(2100, 1, 1))

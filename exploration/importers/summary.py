@@ -23,6 +23,8 @@ _OF_ROWS = {
     "clicks": "sum(click)",
     "revenue": f"sum(floor(price * {MICROS} + 0.5)::BIGINT) FILTER (click > 0)",
     "clicks without a bid": "sum(click) FILTER (bid IS NULL)",
+    "ads without the coin": "count(ad_id) FILTER (NOT coin)",
+    "shown without the coin": "count(position) FILTER (NOT coin)",
     "last hour": "count_if(hour(time) = 23)",
 }
 _OF_SEARCHES = {"searches": "count(*)", "adless": "count_if(adless)", "crowded": "count_if(crowded)"}
@@ -112,11 +114,19 @@ def _lacking(counts: Counts, column: str, rows: int) -> str:
     return f"{rows - filled:,} of {rows:,} rows have no {column}" if filled else f"The log has no {column}"
 
 
+def has_every_match(counts: Counts) -> bool:
+    """Not so if unshown ads are left out, or are logged only where the coin came up."""
+    return (
+        counts["unshown"] > 0 and not 0 < counts["ads without the coin"] == counts["shown without the coin"]
+    )
+
+
+_UNSHOWN = "unshown ads of all searches"
 _USES: Mapping[str, tuple[str, ...]] = {
     "training a click model": ("position",),
     "an experiment on a fitted market": ("position", "query"),
     "analysing a bucket test": ("search_id", "arm"),
-    REPLAYING: ("search_id", "time", "query", "bid", "unshown ads"),
+    REPLAYING: ("search_id", "time", "query", "bid", _UNSHOWN),
     WHAT_IF: ("search_id", "pctr", "boosted_pctr", "coin", "propensity"),
 }
 
@@ -128,7 +138,7 @@ def needs(use: str) -> tuple[str, ...]:
 def uses(counts: Counts) -> dict[str, list[str]]:
     """Each use of a log, to what this one lacks for it."""
     has = {name.removeprefix("filled ") for name, count in counts.items() if count}
-    has |= {"unshown ads"} if counts["unshown"] else set()
+    has |= {_UNSHOWN} if has_every_match(counts) else set()
     return {use: [need for need in needs if need not in has] for use, needs in _USES.items()}
 
 

@@ -35,7 +35,8 @@ def export(name: str, folder: Path) -> dict[str, Any]:
         scope_of = {arm: scope.name for scope in spec.scopes for arm in scope.serves}
         plans = plan_day(spec, traffic, day, {arm: scores[scope] for arm, scope in scope_of.items()})
         trained = trainings.of_day(connection, experiment.id, day - 1)
-    edition, arms, tables = uuid4().hex, {}, {}
+    edition, arms = uuid4().hex, {}
+    tables: dict[str, pa.Table] = {}
     for arm, plan in plans.items():
         files = {"ads": f"{arm}.ads.parquet", "pairs": f"{scope_of[arm]}.pairs.parquet"}
         tables |= {files["ads"]: _ads(known, plan), files["pairs"]: _pairs(known, plan.scores)}
@@ -81,7 +82,9 @@ def _with_unseen(known: Catalog) -> Catalog:
     """With one more query, ad and advertiser, all nameless, so that the model scores what it has not met."""
     queries, ads = len(known.queries), len(known.ads)
     return Catalog(
-        *(pa.concat_arrays([names, _UNSEEN]) for names in (known.queries, known.ads, known.advertisers)),
+        pa.concat_arrays([known.queries, _UNSEEN]),
+        pa.concat_arrays([known.ads, _UNSEEN]),
+        pa.concat_arrays([known.advertisers, _UNSEEN]),
         known.devices,
         np.append(known.ad_advertiser, len(known.advertisers)),
         np.concatenate([known.pair_query, np.arange(queries), np.full(ads + 1, queries)]),

@@ -54,7 +54,7 @@ def calendar(experiment: Experiment) -> Calendar:
 def take_in(connection: Connection, experiment: Experiment) -> None:
     """Imports the files that are new or have changed. The others are not even opened."""
     name, reading = log_name(experiment.name), ReadOptions(**experiment.spec.traffic.reading.model_dump())
-    seen = snapshots.load_json(connection, experiment.id, "files", 0) or {}
+    seen = (logs.exists(name) and snapshots.load_json(connection, experiment.id, "files", 0)) or {}
     whole = watching.scan(experiment.spec).whole
     if new := [Path(path) for path, stamp in whole.items() if seen.get(path) != stamp]:
         importing.add_quickly(new, name, reading, _NEEDED)

@@ -1,6 +1,6 @@
 """An experiment's own log, as the log table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -45,22 +45,24 @@ _ROWS = f"""
     FROM searches LEFT JOIN entries USING (search) ORDER BY search, place"""
 
 
-def export_log(name: str, path: Path) -> tuple[Experiment, int]:
-    """Of its finished days. Returns how many rows that was."""
+def export_log(name: str, path: Path) -> tuple[Experiment, range, int]:
+    """Of the finished days whose rows are still kept. Returns those days, and how many rows they had."""
     write = writing.writer_for(path)
     with connect().transaction() as connection:
         lock(connection, f"experiment {name}", shared=True)
         experiment = experiments.get(connection, name)
-        if not experiment.day:
-            raise UserError(f"Experiment {name!r} has not finished a day, so it has no log yet.")
-        tables = _observed(experiment) if experiment.spec.traffic.watch else _replayed(connection, experiment)
+        kept = [p.day for p in days.partitions(connection, experiment.id) if p.table in ROWS]
+        if not (finished := range(min(kept, default=experiment.day + 1), experiment.day + 1)):
+            raise UserError(f"Experiment {name!r} has no rows: it has finished no day, or they were pruned.")
+        watched = experiment.spec.traffic.watch
+        tables = _observed(experiment, finished) if watched else _replayed(connection, experiment, finished)
         with replacing(path) as partial:
-            return experiment, write(partial, tables)
+            return experiment, finished, write(partial, tables)
 
 
-def _observed(experiment: Experiment) -> Iterator[pa.Table]:
+def _observed(experiment: Experiment, finished: range) -> Iterator[pa.Table]:
     calendar = live.calendar(experiment)
-    for when in filter(None, map(calendar.date_of, range(1, experiment.day + 1))):
+    for when in filter(None, map(calendar.date_of, finished)):
         with logs.opened(live.log_name(experiment.name), dates=[when]) as rows:
             columns = ", ".join(
                 "time::TIMESTAMPTZ AS time" if c == "time" else f'"{c}"' for c in rows.columns
@@ -68,13 +70,14 @@ def _observed(experiment: Experiment) -> Iterator[pa.Table]:
             yield from map(pa.table, rows.space.batches(f"SELECT {columns} FROM rows ORDER BY row"))
 
 
-def _replayed(connection: Connection, experiment: Experiment) -> Iterator[pa.Table]:
+def _replayed(connection: Connection, experiment: Experiment, finished: range) -> Iterator[pa.Table]:
     known, arms = catalog.read(connection, experiment.id), list(experiment.spec.shares)
-    for day, when in enumerate(_dates(connection, experiment), 1):
+    dates = _dates(connection, experiment)
+    for day in finished:
         reserves = snapshots.load_json(connection, experiment.id, NORTH_RESERVES, day)
         with workspace() as space:
             _load(connection, space, experiment, day)
-            for rows in recorded.whole_searches(space.batches(_ROWS.format(day=day, date=when))):
+            for rows in recorded.whole_searches(space.batches(_ROWS.format(day=day, date=dates[day - 1]))):
                 ad, arm = rows["ad"], rows["arm"]
                 columns = dict(zip(rows.column_names, rows.columns, strict=True)) | {
                     "query": known.queries.take(rows["query"]),
@@ -88,11 +91,11 @@ def _replayed(connection: Connection, experiment: Experiment) -> Iterator[pa.Tab
                 yield pa.table({name: columns[name] for name in LOG.columns if name in columns})
 
 
-def _dates(connection: Connection, experiment: Experiment) -> Iterable[date]:
+def _dates(connection: Connection, experiment: Experiment) -> list[date]:
     """Simulated days have none of their own, and count from the date when the experiment was made."""
     if experiment.spec.traffic.recorded:
-        return recordings.stored_dates(connection, experiment)[: experiment.day]
-    return (experiment.created_at.date() + timedelta(day) for day in range(experiment.day))
+        return recordings.stored_dates(connection, experiment)
+    return [experiment.created_at.date() + timedelta(day) for day in range(experiment.day)]
 
 
 def _load(connection: Connection, space: Workspace, experiment: Experiment, day: int) -> None:

@@ -24,12 +24,13 @@ from exploration.replay import recorded
 from exploration.replay.agreement import Agreement, sentences
 from exploration.replay.recording import Auctions
 from exploration.simulator.fitted import about_pessimism, position_weights
-from exploration.simulator.recorded import RecordedTraffic, Truth, draw_truth
+from exploration.simulator.recorded import RecordedTraffic, Seen, Truth, draw_truth, starting_points
 from exploration.storage import catalog, snapshots
 from exploration.storage.experiments import Experiment
 
 MAX_ROWS = 200_000_000
 _LEAST_WARMUP = 2
+_BLIND_PESSIMISM = 0.5  # without pCTRs to go by, unshown ads come out up to twice too good
 _INSTEAD = "For a market fitted to the log instead, set traffic.recorded = false."
 
 
@@ -130,7 +131,7 @@ def _checked(
 
 
 def _scheduled(spec: Spec, log: Log) -> Spec:
-    """With the log's days split into warm-up and replay."""
+    """With the log's days split into warm-up and replay, and the defaults that depend on it."""
     if reason := obstacle(log):
         raise UserError(f"The auctions of the log {log.name!r} cannot be replayed: {reason}. {_INSTEAD}")
     if log.rows > MAX_ROWS:
@@ -145,11 +146,13 @@ def _scheduled(spec: Spec, log: Log) -> Spec:
             f"traffic.warmup_days is {warmup}, which leaves none of the {len(log.days)} days of the log "
             f"{log.name!r} to replay."
         )
-    settled = {
+    settled: dict[str, Any] = {
         "recorded": True,
         "warmup_days": warmup,
         "searches_per_day": max(1, log.counts["searches"] // len(log.days)),
     }
+    if "pessimism" not in spec.traffic.model_fields_set and not log.counts["filled pctr"]:
+        settled["pessimism"] = _BLIND_PESSIMISM
     return spec.changed(
         days=days_to_replay(spec, len(log.days) - warmup),
         traffic=spec.traffic.model_dump(exclude_unset=True) | settled,
@@ -169,19 +172,37 @@ def _fitted(spec: Spec, rows: Rows, known: Catalog) -> tuple[Spec, Truth, list[s
         spec.auction.model_copy(update={"position_weights": weights}), rows
     )
     ec = log["impressions"] * np.array(auction.position_weights)[log["position"] - 1]
-    pair, device = recorded.pairs_and_devices(shown, known)
+    seen = Seen(recorded.pairs_of(shown, known), recorded.devices_of(shown, known), ec, log["clicks"])
+    start, power = starting_points(_first_pctrs(rows, known), seen)
     unshown = len(known.ads) - len(log.names["creative"])
     assumptions = [
         f"Clicks are simulated: each true CTR is drawn from a hierarchical posterior of the log's "
         f"{rows.counts['clicks']:,} clicks, and stays the same on every day. {unshown:,} of its "
         f"{len(known.ads):,} ads were never shown.",
+        f"An ad's CTR starts from its first logged pCTR, to the fitted power {power:.2f}."
+        if power
+        else "The log has no pCTRs, so nothing says how much worse than the shown ads the others are.",
         about_pessimism(spec),
         about_weights,
         *extended,
         "Device effects are estimated from the log. Users' click habits are simulated.",
     ]
-    truth = draw_truth(known, pair, device, ec, log["clicks"], spec)
+    truth = draw_truth(known, seen, start, spec)
     return spec.changed(auction=auction.model_dump()), truth, assumptions
+
+
+def _first_pctrs(rows: Rows, known: Catalog) -> np.ndarray:
+    """By pair, the mean on its first day, which has not yet learned from the log's clicks. NaN if unknown."""
+    first = rows.space.table(f"""
+        SELECT query, ad_id, arg_min(pctr, day) AS pctr
+        FROM (
+            SELECT coalesce(query, '') AS query, ad_id, {DATE} AS day,
+                avg((pctr * 1e9)::BIGINT) / 1e9 AS pctr
+            FROM rows WHERE ad_id IS NOT NULL AND pctr IS NOT NULL GROUP BY ALL
+        ) GROUP BY ALL""")
+    pctrs = np.full(len(known.pair_ad), np.nan)
+    pctrs[recorded.pairs_of(first, known)] = first["pctr"].to_numpy()
+    return pctrs
 
 
 def _about_searches(spec: Spec, rows: Rows, dates: dict[int, date]) -> list[str]:

@@ -9,6 +9,7 @@ from exploration.config.environment import Environment
 from exploration.errors import UserError
 from exploration.pipeline import experiments
 from exploration.pipeline.connection import connect
+from exploration.pipeline.findings import Findings
 from exploration.report import files, html, wording
 from exploration.storage import catalog, days, results, trainings
 from exploration.storage.experiments import Experiment
@@ -18,13 +19,14 @@ _MODEL_COLUMNS = ("day", "arm", "model", "run_id", "challenger", "champion", "de
 
 def summarise(connection: Connection, experiment: Experiment, day: int) -> str:
     """Stores the report as of `day`, and returns a line about it."""
-    tally = _tally(connection, experiment, day)
+    findings = Findings.load(connection, experiment.id, day)
+    tally = _tally(connection, experiment, day, findings)
     models = [
         {column: getattr(training, column) for column in _MODEL_COLUMNS}
         for training in trainings.history(connection, experiment.id)
         if training.day <= day
     ]
-    report = report_on(tally)
+    report = report_on(tally) | findings.details
     report |= {"models": models, "spec": experiment.spec.model_dump(mode="json")}
     report["notes"] += wording.kept_models(models)
     results.save(connection, experiment.id, report)
@@ -53,12 +55,14 @@ def write_page(name: str) -> Path:
     return files.write(Environment().folder("reports") / f"{name}.html", content)
 
 
-def _tally(connection: Connection, experiment: Experiment, day: int) -> Tally:
+def _tally(connection: Connection, experiment: Experiment, day: int, findings: Findings) -> Tally:
     study = Study.of(
         experiment.spec,
         experiment.evidence,
         catalog=catalog.read(connection, experiment.id),
         assumptions=experiment.assumptions,
+        notes=findings.notes,
+        unsupported=findings.unsupported,
     )
     saved = results.load_tally(connection, experiment.id, study, day - 1)
     earlier = [] if saved else [each for each in days.logged_days(connection, experiment.id) if each < day]

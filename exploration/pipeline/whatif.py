@@ -12,7 +12,7 @@ from exploration.analysis.actions import SAMPLING, Logged, actions_of
 from exploration.config.auction import Auction
 from exploration.errors import UserError, suggestion
 from exploration.importers.options import ReadOptions
-from exploration.importers.summary import WHAT_IF, arms_in, gaps, needs
+from exploration.importers.summary import WHAT_IF, arms_in, gaps, has_every_match, needs
 from exploration.importers.workspace import literal
 from exploration.pipeline import logs, observed
 from exploration.pipeline.logs import Rows
@@ -58,6 +58,12 @@ def ask(
         auction, _ = observed.weighing_all(auction, rows)
         r_max = (question.r_max or _most_boosts(rows)) if question.resamples else None
         logged = _read(rows, dates, auction, question.sampling or "bid", r_max)
+    if question.resamples and not rows.counts["unshown"]:
+        whatif.refuse("it has no unshown ads, so it does not say which ads were eligible")
+    if not has_every_match(rows.counts):
+        # A baseline built from what is logged would then depend on the action, which would bias the estimate.
+        means = {name: np.full_like(each, each.mean(dtype=float)) for name, each in logged.rewards.items()}
+        logged = logged._replace(baseline=means)
     epsilon = whatif.logged_epsilon(logged)
     weights = whatif.weights_for(logged, epsilon, question.epsilon, r_max)
     lacking = [
@@ -88,7 +94,7 @@ def _keep_arm(rows: Rows, arm: str | None) -> str | None:
             )
         ]
         if not boosting:
-            raise UserError("The log has no support for this question: no ad in it was boosted.")
+            whatif.refuse("no ad in it was boosted")
         if len(boosting) > 1:
             raise UserError(f"Several arms explore. Give --arm: {', '.join(map(str, boosting))}.")
         arm = boosting[0]

@@ -69,7 +69,7 @@ def traffic(rows: pa.Table, catalog: Catalog) -> tuple[Searches, Matches]:
         np.array(first["second"]),
         np.array(first["user_key"]),
         _numbers(first["query"], catalog.queries),
-        _numbers(first["device"], catalog.devices).astype(np.int16),
+        devices_of(first, catalog),
     )
     has_ad = pc.is_valid(rows["ad_id"]).to_numpy()
     offsets = np.append(0, np.cumsum(has_ad))[np.append(firsts, len(rows))]
@@ -105,10 +105,13 @@ def of_searches(rows: pa.Table, column: str) -> pa.ChunkedArray:
     return rows[column].take(starts(rows))
 
 
-def pairs_and_devices(rows: pa.Table, catalog: Catalog) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of rows that each have an ad."""
-    pairs = _pairs(_numbers(rows["query"], catalog.queries), _numbers(rows["ad_id"], catalog.ads), catalog)
-    return pairs, _numbers(rows["device"], catalog.devices)
+def pairs_of(rows: pa.Table, catalog: Catalog) -> np.ndarray:
+    """For rows that each have an ad."""
+    return _pairs(_numbers(rows["query"], catalog.queries), _numbers(rows["ad_id"], catalog.ads), catalog)
+
+
+def devices_of(rows: pa.Table, catalog: Catalog) -> np.ndarray:
+    return _numbers(rows["device"], catalog.devices).astype(np.int16)
 
 
 def as_served(arm: int, rows: pa.Table, catalog: Catalog, auction: Auction) -> Served:

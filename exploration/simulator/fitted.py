@@ -83,8 +83,8 @@ def fit_market(rows: pa.Table, spec: Spec) -> Fitted:
 def about_pessimism(spec: Spec) -> str:
     worse = f"{spec.traffic.pessimism:.0%} worse than" if spec.traffic.pessimism else "as good as"
     return (
-        f"Until its own clicks say otherwise, an ad is on average {worse} the shown ads of its advertiser "
-        "and query (traffic.pessimism)."
+        f"Until its own clicks say otherwise, an ad is on average {worse} similar ads that were shown "
+        "(traffic.pessimism)."
     )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from exploration.click_model import hierarchy
 from exploration.click_model.hierarchy import CREATIVE, PAIR, Ids
 
-_HIGHEST_CTR = 0.9
+HIGHEST_CTR = 0.9
 
 
 def draw_true_ctr(
@@ -27,4 +27,4 @@ def draw_true_ctr(
             seen, expected = level.clicks[rows], level.expected[rows]
         shape, mean = 1 / level.variance, 1 - pessimism * (name == CREATIVE)
         ctr *= (rng.gamma(shape + seen) / (shape / mean + expected))[ids[name]]
-    return np.minimum(ctr, _HIGHEST_CTR)
+    return np.minimum(ctr, HIGHEST_CTR)

@@ -7,6 +7,7 @@ import pytest
 from exploration.config.auction import Auction
 from exploration.config.spec import Spec
 from exploration.errors import UserError
+from exploration.importers.options import ReadOptions
 from exploration.pipeline import experiments, logs, reports, steps
 from exploration.pipeline.analyze import BucketTest, analyze
 from exploration.pipeline.connection import connect
@@ -15,6 +16,7 @@ from exploration.pipeline.memory import rerun
 from exploration.pipeline.own_log import export_log
 from exploration.pipeline.recordings import check_auction
 from exploration.pipeline.sources import open_source
+from exploration.pipeline.whatif import Question, ask
 from exploration.storage import days
 from tests.log_files import LOG, saved
 from tests.markets import ARMS, ordered, small, sql, write_market
@@ -115,6 +117,23 @@ def test_pessimism_lowers_the_ads_that_were_never_shown_and_spares_the_known(ori
     assert spread[clicks < 0].mean() > 1.2 * spread[clicks >= 10].mean()
 
 
+@pytest.mark.parametrize(("ignored", "least"), [((), 0.8), (("pctr", "boosted_pctr"), 0.6)])
+def test_by_default_unshown_ads_are_not_taken_to_be_as_good_as_shown_ones(origin, tmp_path, ignored, least):
+    export_log("origin", tmp_path / "log.parquet")
+    import_log([tmp_path / "log.parquet"], "judged", ReadOptions(ignore=ignored), anew=True)
+    traffic = open_source(replay_of(traffic={"source": "judged"})).traffic()
+    fitted = (
+        pd.Series(traffic.true_ctr)
+        .groupby(traffic.catalog.ads.take(traffic.catalog.pair_ad).to_pylist())
+        .mean()
+    )
+    true = open_source(origin.spec).table.to_pandas().groupby("ad_id")["true_ctr"].mean()
+    unshown = (
+        pd.read_parquet(tmp_path / "log.parquet").groupby("ad_id")["position"].count().loc[lambda n: n == 0]
+    )
+    assert least < fitted[unshown.index].mean() / true[unshown.index].mean() < 1.2
+
+
 def test_a_market_is_fitted_on_request_or_when_the_log_is_too_short(origin, tmp_path):
     assert "competitors were added" in " ".join(
         open_source(replay_of(traffic={"recorded": False})).assumptions
@@ -139,6 +158,20 @@ def test_whatif_reads_an_experiments_log(origin, cli):
     )
     assert "leave out learning" in cli("whatif", "origin-log", "--epsilon", 0).stdout
     assert "no support" in cli("whatif", "origin-log", "--epsilon", 0.1, "--arm", "control", code=2).stderr
+
+
+def test_a_log_with_unshown_ads_only_where_the_coin_came_up_is_not_taken_for_whole(origin, tmp_path):
+    export_log("origin", tmp_path / "all.parquet")
+    rows = pd.read_parquet(tmp_path / "all.parquet")
+    unlogged = ~rows["coin"] & rows["position"].isna()
+    rows.loc[unlogged, "ad_id"] = None
+    rows[~unlogged | ~rows.groupby("search_id")["position"].transform("any")].to_parquet(
+        tmp_path / "log.parquet"
+    )
+    import_log([tmp_path / "log.parquet"], "special")
+    assert "no unshown ads of all" in open_source(replay_of(traffic={"source": "special"})).assumptions[-1]
+    rpm = ask("special", Question(epsilon=1), origin.spec.auction)["metrics"]["rpm"]
+    assert rpm["dr"]["value"] == pytest.approx(rpm["snips"]["value"], rel=0.02)
 
 
 def test_text_stays_text_through_an_export(tmp_path, cli):
