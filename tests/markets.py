@@ -21,18 +21,19 @@ def write_market(path, rows, more_columns=()):
     return str(path)
 
 
-def sql(query, **parameters):
-    with connect().transaction() as connection:
+def sql(query, database=None, **parameters):
+    with (database or connect()).transaction() as connection:
         return [tuple(row) for row in execute(connection, query, **parameters)]
 
 
-def fingerprint(name):
+def fingerprint(name, database=None):
     """A digest of every row that an analyst can see, by view."""
     views = ("searches", "impressions", "candidates", "ad_days")
     row = "(to_jsonb(v) - 'experiment')::text"
     digest = f"SELECT count(*), md5(string_agg({row}, '' ORDER BY {row}))"
     return {
-        view: sql(f"{digest} FROM exploration.{view} v WHERE experiment = :name", name=name) for view in views
+        view: sql(f"{digest} FROM exploration.{view} v WHERE experiment = :name", database, name=name)
+        for view in views
     }
 
 

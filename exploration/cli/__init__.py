@@ -4,7 +4,17 @@ import sys
 
 import typer
 
-from exploration.cli import experiments, exporting, logs, models, policies, questions, reports, services
+from exploration.cli import (
+    experiments,
+    exporting,
+    logs,
+    models,
+    policies,
+    pruning,
+    questions,
+    reports,
+    services,
+)
 from exploration.errors import UserError
 
 app = typer.Typer(
@@ -14,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (experiments, reports, policies, logs, questions, exporting, models, services):
+for group in (experiments, reports, policies, logs, questions, exporting, models, pruning, services):
     app.add_typer(group.app)
 
 
