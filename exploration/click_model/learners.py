@@ -62,11 +62,14 @@ class Logistic:
         model.fit(standard, labels, sample_weight=np.r_[ec - clicks, clicks[clicked]])
         weights = model.coef_[0] / scale
         fitted = {"weights": weights, "bias": model.intercept_[0] - weights @ mean, "spread": spread}
+        fitted |= {"low": x.min(0), "high": x.max(0)}
         # Single precision hides the last digits, which depend on how many threads BLAS used.
         return cls(json.dumps({name: np.float32(values).tolist() for name, values in fitted.items()}))
 
     def logits(self, x: np.ndarray) -> np.ndarray:
-        return (x * np.array(self._fitted["weights"])).sum(1) + self._fitted["bias"]
+        # It was fitted to shown ads but scores all. Beyond what it saw, only the shrunk rate moves the score.
+        seen = x.clip(self._fitted["low"], self._fitted["high"])
+        return (seen * self._fitted["weights"]).sum(1) + self._fitted["bias"] + x[:, 0] - seen[:, 0]
 
     def importance(self) -> np.ndarray:
         return np.abs(self._fitted["weights"]) * self._fitted["spread"]
