@@ -46,9 +46,8 @@ def run(spec: Annotated[Path, typer.Argument(help="The spec's TOML file.")], as_
     from exploration.config.spec import Spec
 
     read = Spec.read(spec)
-    if watch := read.traffic.watch:
-        folder = str(spec.parent / Path(watch).expanduser())
-        read = read.changed(traffic=read.traffic.model_dump(exclude_unset=True) | {"watch": folder})
+    if read.approve:
+        raise UserError("With approve = true a person approves each model in Airflow, so run it from there.")
     _run(read, as_json)
 
 

@@ -165,9 +165,12 @@ class Spec(Section):
             beside = path.parent / Path(name).expanduser()
             return str(beside.resolve()) if ("." in name or "/" in name) and beside.exists() else name
 
+        traffic = spec.traffic.model_dump(exclude_unset=True) | {"source": located(spec.traffic.source)}
+        if spec.traffic.watch:
+            traffic["watch"] = str(path.parent / Path(spec.traffic.watch).expanduser())
         return spec.changed(
             model=located(spec.model),
-            traffic=spec.traffic.model_dump(exclude_unset=True) | {"source": located(spec.traffic.source)},
+            traffic=traffic,
             arms={
                 name: arm.model_dump() | {"model": arm.model and located(arm.model)}
                 for name, arm in spec.arms.items()

@@ -59,7 +59,8 @@ def boundaries(weights: np.ndarray) -> np.ndarray:
 
 def pick(bounds: np.ndarray, key: int, indexes: np.ndarray) -> np.ndarray:
     """For each index, one of the choices whose weights gave these boundaries."""
-    return bounds.searchsorted(uniforms(key, indexes), "right")
+    draws: np.ndarray = uniforms(key, indexes)
+    return bounds.searchsorted(draws, "right")
 
 
 def stream(seed: int, day: int, purpose: Purpose) -> int:

@@ -75,11 +75,8 @@ class Voi(Policy):
             raise UserError("To serve with voi outside an experiment, give min_gain, as an export does.")
         auction = c.auction
         weights = np.array([*auction.position_weights[: auction.slots], 0])
-        rules = _Rules(
-            *map(float, (auction.aqf, auction.reserve, auction.north_reserve)),
-            auction.north_slots,
-            *map(float, (self.epsilon, self.horizon, self.dose, self.settled, self.min_gain)),
-        )
+        settings = vars(auction) | vars(self)
+        rules = _Rules._make(float(settings[name]) for name in _Rules._fields)
         inputs = c.offsets, c.bids, c.pctrs, c.blacklisted, c.uncertainty, c.volume
         search, ad, *terms = _offers(inputs, searches, weights, rules).T.copy()
         return _Offers(search.astype(int), ad.astype(int), *terms)
@@ -96,7 +93,7 @@ class _Rules(NamedTuple):
     aqf: float
     reserve: float
     north_reserve: float
-    north_slots: int
+    north_slots: float
     epsilon: float
     horizon: float
     dose: float

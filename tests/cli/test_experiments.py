@@ -51,6 +51,8 @@ def test_a_bad_spec_gives_one_line_and_changes_nothing(cli, tmp_path):
     done = cli("run", tmp_path / "bad.toml", code=2, EXPLORATION_HOME=str(tmp_path / "home"))
     assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
     assert not (tmp_path / "home").exists()
+    (tmp_path / "asks.toml").write_text('name = "asks"\napprove = true\n[arms.control]')
+    assert "run it from there" in cli("run", tmp_path / "asks.toml", code=2).stderr
     assert "Did you mean 'deep'" in cli("run", spec_file(tmp_path, "lost", "deeep"), code=2).stderr
 
 
