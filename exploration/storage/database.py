@@ -53,6 +53,8 @@ class Database:
             if not isinstance(cause, fixable):
                 raise
             reason = str(cause).strip().partition("\n")[0]
+            if isinstance(cause, psycopg2.errors.DiskFull):
+                reason = f"No space left on its disk ({reason})"
             raise DatabaseUnavailable(f"Cannot use the database at {self.address}: {reason}") from None
 
     def _migrate(self) -> None:
