@@ -43,6 +43,8 @@ class Counts:
 class Logistic:
     # Stretching the rate's column frees it from the penalty, so little data means trusting the rate.
     _STRETCH = 100
+    # It is fitted and judged on shown ads but scores all, so unchecked it could put known bad ads on top.
+    _MOST_RAISE = 1.0
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -62,14 +64,12 @@ class Logistic:
         model.fit(standard, labels, sample_weight=np.r_[ec - clicks, clicks[clicked]])
         weights = model.coef_[0] / scale
         fitted = {"weights": weights, "bias": model.intercept_[0] - weights @ mean, "spread": spread}
-        fitted |= {"low": x.min(0), "high": x.max(0)}
         # Single precision hides the last digits, which depend on how many threads BLAS used.
         return cls(json.dumps({name: np.float32(values).tolist() for name, values in fitted.items()}))
 
     def logits(self, x: np.ndarray) -> np.ndarray:
-        # It was fitted to shown ads but scores all. Beyond what it saw, only the shrunk rate moves the score.
-        seen = x.clip(self._fitted["low"], self._fitted["high"])
-        return (seen * self._fitted["weights"]).sum(1) + self._fitted["bias"] + x[:, 0] - seen[:, 0]
+        fitted = (x * np.array(self._fitted["weights"])).sum(1) + self._fitted["bias"]
+        return np.minimum(fitted, x[:, 0] + self._MOST_RAISE)
 
     def importance(self) -> np.ndarray:
         return np.abs(self._fitted["weights"]) * self._fitted["spread"]

@@ -96,3 +96,10 @@ def test_metrics_agree_with_scikit_learn(rows):
     )
     assert scored.log_loss() == pytest.approx(log_loss(labels, flat))
     assert scored.auc() == pytest.approx(roc_auc_score(labels, flat))
+
+
+def test_the_logistic_model_does_not_extrapolate_a_known_bad_ad_to_the_top():
+    # Among the ads that were shown, the higher rate belonged to the worse ad.
+    seen = {"rate": [0.1, 0.15], "ec": [1e5, 1e5], "clicks": [15_000, 200]}
+    model = ClickModel.fit(read_model("logistic"), [{name: np.array(v) for name, v in seen.items()}])
+    assert model.predict({"rate": np.array([0.1, 0.002])}) == pytest.approx([0.15, 0.0054], rel=0.02)
