@@ -19,9 +19,9 @@ from exploration.serving.page import decide
 from exploration.serving.policy import Candidates, Policy
 from exploration.serving.ucb import Ucb
 
-_SHARE_OF_PAPER = 0.42
+_SHARE_OF_PAPER = 0.38
 _FEWEST_BOOSTS = 1.0
-_OUT_OF_REACH = 2.5  # standard deviations
+_OUT_OF_REACH = 3.0  # standard deviations
 
 
 class Voi(Policy):
@@ -31,16 +31,16 @@ class Voi(Policy):
     ranges: ClassVar = {
         "epsilon": (0.05, 1.0),
         "boosts": (2.0, 500.0),
-        "horizon": (2.0, 60.0),
+        "horizon": (1.0, 30.0),
         "dose": (0.3, 5.0),
     }
 
-    epsilon: float = Field(0.1, ge=0, le=1)
+    epsilon: float = Field(0.25, ge=0, le=1)
     """The share of searches on which the policy may act."""
     boosts: float | None = Field(None, gt=0, le=1000)
-    """Boosted impressions to spend per 1,000 searches. Unless set, 42% of what the paper's policy would."""
-    horizon: float = Field(7, gt=0, le=1000)
-    """For how many days what is learned about an ad is expected to pay."""
+    """Boosted impressions to spend per 1,000 searches. Unless set, 38% of what the paper's policy would."""
+    horizon: float = Field(3, gt=0, le=1000)
+    """How many days of the gain from knowing an ad's CTR are credited to one dose."""
     dose: float = Field(1, gt=0, le=100)
     """An ad's impressions a day, in units of those that would halve its variance."""
     settled: float = Field(0.2, ge=0)
@@ -186,10 +186,10 @@ def _offer(
                 slot,
                 worth_now + (weights[slot] - weights[slot + 1]) * (score - rivals[slot]),
             )
-    # A dose is what the ad needs, in position-weighted impressions, for its estimate to move by `width`.
+    # In position-weighted impressions. Only ads that do well get more doses, so one prices the whole answer.
     dose = rules.dose / (uncertainty**2 * pctr)
     lacking = dose - weights[unaided] * volume
-    width = np.sqrt(np.log1p(uncertainty**2 * rules.dose / (1 + rules.dose)))
+    width = np.sqrt(np.log1p(uncertainty**2))
     if lacking <= 0 or rules.horizon * volume * score / dose + score <= rules.min_gain:
         return 0.0, 0.0, 0.0
     learning = (
