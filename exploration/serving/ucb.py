@@ -77,14 +77,25 @@ class Ucb(Policy):
 
 
 @inlined
-def _eligible(inputs: tuple, rules: tuple, search: int) -> np.ndarray:
+def _eligible(inputs: tuple, rules: tuple, search: int, ads: np.ndarray, weights: np.ndarray) -> int:
+    """Lists the search's eligible ads and their bids, and returns how many there are."""
     offsets, bids, pctrs, impressions, blacklisted = inputs
     p_th, n_th, _, _ = rules
-    ads, count = np.empty(offsets[search + 1] - offsets[search], np.int64), 0
-    for ad in range(offsets[search], offsets[search + 1]):
-        ads[count] = ad
-        count += (pctrs[ad] < p_th) & (impressions[ad] < n_th) & (bids[ad] > 0) & (not blacklisted[ad])
-    return ads[:count]
+    count = np.uint64(0)
+    for ad in range(np.uint64(offsets[search]), np.uint64(offsets[search + 1])):
+        ads[count], weights[count] = ad, bids[ad]
+        count += np.uint64(
+            (pctrs[ad] < p_th) & (impressions[ad] < n_th) & (bids[ad] > 0) & (not blacklisted[ad])
+        )
+    return int(np.int64(count))
+
+
+@inlined
+def _room(offsets: np.ndarray, searches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    longest = 0
+    for search in searches:
+        longest = max(longest, offsets[search + 1] - offsets[search])
+    return np.empty(longest, np.int64), np.empty(longest)
 
 
 @compiled
@@ -97,13 +108,13 @@ def _boost(
     beta: float,
     boosted: np.ndarray,
 ) -> None:
-    _, bids, pctrs, impressions, _ = inputs
+    offsets, _, pctrs, impressions, _ = inputs
+    ads, weights = _room(offsets, searches)
     _, _, r_max, replacement = rules
     for search in searches:
-        ads = _eligible(inputs, rules, search)
-        weights = bids[ads]
-        for turn in range(1, min(len(ads), r_max) + 1):
-            chosen = draw(weights, keys[search], turn)
+        count = _eligible(inputs, rules, search, ads, weights)
+        for turn in range(1, min(count, r_max) + 1):
+            chosen = draw(weights[:count], keys[search], turn)
             if not replacement:
                 weights[chosen] = 0
             ad = ads[chosen]
@@ -112,11 +123,12 @@ def _boost(
 
 @compiled
 def _probabilities(inputs: tuple, rules: tuple, searches: np.ndarray) -> np.ndarray:
-    bids = inputs[1]
+    offsets = inputs[0]
     _, _, r_max, replacement = rules
-    chances = np.zeros(len(bids), np.float32)
+    (ads, weights), chances = _room(offsets, searches), np.zeros(offsets[-1], np.float32)
     for search in searches:
-        ads = _eligible(inputs, rules, search)
-        if len(ads):
-            chances[ads] = inclusion(bids[ads], min(len(ads), r_max), replacement)
+        count = _eligible(inputs, rules, search, ads, weights)
+        if count:
+            for i, chance in enumerate(inclusion(weights[:count], min(count, r_max), replacement)):
+                chances[ads[i]] = chance
     return chances
