@@ -11,12 +11,15 @@ from pathlib import Path
 import psycopg2
 import pytest
 
+from exploration.pipeline.connection import connect
 from exploration.services import airflow_server, mlflow_server, postgres
 from exploration.services.access import HOST, Access, free_port
 from exploration.services.daemon import Daemon
 from exploration.services.logs import log_of, tail
 from exploration.services.processes import wait_until
+from exploration.storage.database import lock
 from tests.airflow.driving import PATIENCE, Run, needs, run_by_cli, small
+from tests.markets import sql
 
 ROOT = Path(__file__).parents[2]
 WORKERS = ("one", "two")
@@ -85,6 +88,7 @@ class Deployment:
             "AIRFLOW_HOME": str(self.folder / "airflow"),
             "AIRFLOW__API__HOST": HOST,
             "AIRFLOW__API__PORT": str(self.ports["api"]),
+            "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "20",  # five minutes by default
             "MLFLOW_HOST": HOST,
             "MLFLOW_PORT": str(self.ports["mlflow"]),
             "EXPLORATION_HANDOFF_URL": "s3://handoff/days",
@@ -109,6 +113,16 @@ class Deployment:
         self.launch(
             name or service, [*self.command(service), *arguments], self.environment(service) | environment
         )
+
+    def start_worker(self, name):
+        # Each has a home of its own, so that nothing can pass between them on disk.
+        own = (
+            "--celery-hostname",
+            f"{name}@%h",
+            "--pid",
+            str(self.folder / f"{name}-{len(self.daemons)}.pid"),
+        )
+        self.start("worker", *own, "--concurrency", "1", name=name, EXPLORATION_HOME=str(self.folder / name))
 
     def launch(self, name, command, environment):
         self.daemons.append(Daemon(f"compose-{name}"))
@@ -139,9 +153,7 @@ def deployment(compose, tmp_path_factory):
         for service in ("api-server", "scheduler", "dag-processor"):
             it.start(service)
         for name in WORKERS:
-            # Each has a home of its own, so that nothing can pass between them on disk.
-            own = ("--celery-hostname", f"{name}@%h", "--pid", str(it.folder / f"{name}.pid"))
-            it.start("worker", *own, "--concurrency", "1", name=name, EXPLORATION_HOME=str(it.folder / name))
+            it.start_worker(name)
         assert wait_until(it.is_ready, PATIENCE, pause=1)
         yield it
     finally:
@@ -165,3 +177,18 @@ def test_two_workers_and_three_shards_give_the_result_of_one_shard(deployment, c
     on_one = json.loads(cli("report", "on-one", "--json").stdout)
     assert on_workers["arms"] == on_one["arms"]
     assert not any(secret in logs for secret in SECRETS.values())
+
+
+def test_a_killed_workers_task_is_done_again_by_another(deployment, cli, rows, tmp_path):
+    with airflow_server.client(deployment.url, SECRETS["AIRFLOW_PASSWORD"]) as api:
+        # The lock keeps the replay task running until its worker is killed.
+        with connect().transaction() as connection:
+            lock(connection, "shard 0 of orphaned")
+            run = Run.of_spec(api, small("orphaned"))
+            assert wait_until(lambda: sql("SELECT 1 FROM pg_locks WHERE NOT granted"), PATIENCE, pause=0.5)
+            for process in [each for name in WORKERS for each in Daemon(f"compose-{name}").processes()]:
+                process.kill()
+        deployment.start_worker("three")
+        run_by_cli(cli, tmp_path, small("unharmed"))
+        assert [task["try_number"] for task in run.ends().tasks("day.replay")] == [2]
+    assert rows("orphaned", RAW) == rows("unharmed", RAW)

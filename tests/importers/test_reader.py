@@ -18,6 +18,11 @@ from exploration.importers.options import ReadOptions
 from exploration.importers.workspace import workspace
 from tests.log_files import HEADER, LOG, as_csv, changed, records, saved, without
 
+DAMAGE = st.binary(max_size=4) | st.sampled_from(
+    [b'"', b",", b";", b"\n", b"\r", b"\0", b"{", b"1e999", b"nan", b"-"]
+)
+ENDINGS = st.sampled_from(["csv"] * 6 + ["csv.gz", "jsonl", "parquet"])
+
 
 def read(path, **options):
     with workspace() as space:
@@ -238,3 +243,19 @@ def test_any_text_and_number_survive(tmp_path_factory, cells, separator):
     rows = [records()[0] | {"query": query, "bid": repr(bid)} for query, bid in cells]
     path = saved(tmp_path_factory.mktemp("any"), as_csv(rows, delimiter=separator))
     assert [(row["query"], row["bid"]) for row in read(path)] == cells
+
+
+@settings(max_examples=120)
+@given(
+    st.lists(st.tuples(st.integers(0, len(LOG)), st.integers(0, 30), DAMAGE), min_size=1, max_size=3), ENDINGS
+)
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, edits, ending):
+    content = LOG.encode()
+    for start, length, inserted in edits:
+        content = content[:start] + inserted + content[start + length :]
+    try:
+        rows = read(saved(tmp_path_factory.mktemp("damaged"), content, f"log.{ending}"))
+    except UserError as error:
+        assert "log." in str(error)
+    else:
+        assert len(rows) <= len(content.splitlines())

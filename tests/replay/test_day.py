@@ -9,6 +9,7 @@ from exploration.pipeline.starting import read_models
 from exploration.records import MICROS, TOTALS, summed
 from exploration.replay import day as replaying
 from exploration.replay.controls import plan_day
+from exploration.replay.loop import run_days
 from exploration.replay.plan import score
 from exploration.replay.warmup import warm_up
 from tests.markets import ARMS, ordered, small, write_market
@@ -113,3 +114,13 @@ def test_each_arm_spends_its_share_of_a_budget(tmp_path):
     capped = {"ad_totals": totals["ad_totals"].filter(totals["ad_totals"]["ad"].to_numpy() == 0)}
     assert by_arm(capped, "revenue") / MICROS == pytest.approx([750, 250], rel=0.15)
     assert by_arm(capped, "out_of_budget").sum() == by_arm(totals, "out_of_budget").sum() > 30_000
+
+
+def test_arms_that_differ_only_in_model_each_serve_their_own():
+    spec = small(arms={"control": {}, "twin": {}, "other": {"model": "logistic"}})
+    traffic = open_source(spec).traffic()
+    *_, (_, totals) = run_days(
+        warm_up(spec, read_models(spec), traffic, lambda *_: None), traffic, paired=True
+    )
+    control, other, twin = by_arm(totals, "revenue")
+    assert control == twin != other
