@@ -70,7 +70,7 @@ def tune(
         )
         summary = _summary(spec.report, winner, confirmed[0])
         written = _written(spec, arm, winner) if winner else None
-        page = drawing.render(spec.name, summary, tried, winner and winner.number)
+        page = drawing.render(spec.name, confirmation["evidence"], summary, tried, winner and winner.number)
         files = {"learning_against_cost.html": page} | ({"tuned.toml": written} if written else {})
         final = _run(winner or confirmed[0], spec, arm)
         tracked.record(

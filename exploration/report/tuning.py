@@ -22,12 +22,17 @@ class Trial(NamedTuple):
     """How far the worst guardrail is beyond its margin; 0 if all are kept."""
 
 
-def render(name: str, summary: str, trials: list[Trial], winner: int | None) -> str:
+def render(name: str, evidence: str, summary: str, trials: list[Trial], winner: int | None) -> str:
     by_boosts = _chart(
         trials,
         winner,
         [trial.boosted for trial in trials],
-        {"title": "Boosted ads shown per 1,000 searches", "type": "log"},
+        {
+            "title": "Boosted ads shown per 1,000 searches",
+            "type": "log",
+            "dtick": "D2",
+            "minorloglabels": "complete",
+        },
     )
     by_revenue = _chart(
         trials,
@@ -40,7 +45,7 @@ def render(name: str, summary: str, trials: list[Trial], winner: int | None) -> 
         for chart in (by_boosts, by_revenue)
     ]
     return _TEMPLATES.get_template("tuning.html").render(
-        name=name, summary=summary, charts=charts, trials=trials, winner=winner
+        name=name, evidence=evidence, summary=summary, charts=charts, trials=trials, winner=winner
     )
 
 
