@@ -11,13 +11,17 @@ SLOTS = 3
 
 
 class Mabwiser:
-    """UCB1 scores fixed arms; a NumPy auction with filter, reserve and second prices is added."""
+    """UCB1 scores fixed arms. `serve` adds the quickest NumPy auction that we could write."""
 
     def __init__(self, candidates, searches, rng):
         self.bandit = MAB(list(range(candidates)), LearningPolicy.UCB1(alpha=0.01))
         self.bandit.fit(rng.integers(candidates, size=20_000), (rng.random(20_000) < 0.03) * 1)
         self.contexts = np.zeros((searches, 1))
         self.bids = rng.lognormal(0, 0.6, (searches, candidates))
+
+    def predict(self):
+        """The library's own call, which picks one arm and holds no auction."""
+        return self.bandit.predict(self.contexts)
 
     def serve(self):
         scored = self.bandit.predict_expectations(self.contexts)

@@ -26,16 +26,17 @@ def cpu_seconds(calls):
 
 
 def batches(rng, label, low, high, size):
-    """Every batch differs, so that the processor cannot learn its branches. The best of nine turns counts."""
+    """Every batch differs, so that the processor cannot learn its branches. The best of seven turns counts."""
     searches = max(size, 20_000)
     ours = [batch(rng, rng.integers(low, high + 1, size)) for _ in range(searches // size)]
-    theirs = [Mabwiser((low + high) // 2, 1000, rng).serve for _ in range(20)]
+    peers = [Mabwiser((low + high) // 2, 1000, rng) for _ in range(20)]
     ours[0]()
-    seconds = np.min([(cpu_seconds(ours), cpu_seconds(theirs)) for _ in range(9)], 0)
-    rate, peer = np.array([searches, 20_000]) / seconds
+    turn = ours, [peer.predict for peer in peers], [peer.serve for peer in peers]
+    seconds = np.min([[cpu_seconds(calls) for calls in turn] for _ in range(7)], 0)
+    rate, predict, auction = np.array([searches, 20_000, 20_000]) / seconds
     print(
         f"{label:>8} candidates, batches of {size:>9,}: {rate:>11,.0f} searches a CPU-second; "
-        f"MABWiser {peer:>9,.0f}; ratio {rate / peer:.1f}"
+        f"{rate / predict:.1f} x MABWiser's predict, {rate / auction:.1f} x MABWiser with an auction"
     )
 
 
