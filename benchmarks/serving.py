@@ -26,7 +26,7 @@ def cpu_seconds(calls):
 
 
 def batches(rng, label, low, high, size):
-    """Every batch differs, so that the processor cannot learn its branches. The best of seven turns counts."""
+    """Every batch differs, so that the processor cannot learn its branches. The best of 7 turns counts."""
     searches = max(size, 20_000)
     ours = [batch(rng, rng.integers(low, high + 1, size)) for _ in range(searches // size)]
     peers = [Mabwiser((low + high) // 2, 1000, rng) for _ in range(20)]
