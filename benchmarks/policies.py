@@ -24,8 +24,9 @@ def main():
     for market in sys.argv[1:] or MARKETS:
         spec = spec_of("policies", 28, source=market, ads=10_000, searches_per_day=100_000)
         report = compare(spec.changed(arms=ARMS, report={"cuped": False}), SEEDS)
-        for name, arm in list(report["arms"].items())[1:]:
-            metrics, value = arm["metrics"], arm["metrics"]["value"]
+        for name in list(ARMS)[1:]:
+            metrics = report["arms"][name]["metrics"]
+            value = metrics["value"]
             cells = [f"{value['lift']:+.2%} ± {value['se']:.2%}", f"{metrics['boosted']['value']:.1f}"]
             cells += [f"{metrics[key]['lift']:+.1%}" for key in ("rpm", "ctr", "cy", "nfp", "cold_days")]
             print(f"| {market} | {name} | {' | '.join(cells)} |", flush=True)
