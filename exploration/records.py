@@ -166,7 +166,7 @@ Totals = dict[str, pa.Table]
 
 
 def summed(name: str, parts: Iterable[pa.Table]) -> pa.Table:
-    """Parts of one table of totals, added up to one row a key. Sorted, since order can move a float sum."""
+    """Parts of one table of totals, added up to one row a key."""
     whole = pa.concat_tables([TOTALS[name].empty_table(), *parts])
     sums = whole.group_by(list(KEYS[name]), use_threads=False).aggregate([(c, "sum") for c in SUMS[name]])
-    return sums.rename_columns([*KEYS[name], *SUMS[name]]).sort_by([(key, "ascending") for key in KEYS[name]])
+    return sums.rename_columns([*KEYS[name], *SUMS[name]])

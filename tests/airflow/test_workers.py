@@ -161,6 +161,10 @@ def deployment(compose, tmp_path_factory):
             daemon.stop()
 
 
+def nearly(number):
+    return pytest.approx(float(number), rel=1e-12)
+
+
 def test_two_workers_and_three_shards_give_the_result_of_one_shard(deployment, cli, rows, tmp_path):
     with airflow_server.client(deployment.url, SECRETS["AIRFLOW_PASSWORD"]) as api:
         run = Run.of_spec(api, small("on-workers", days=2, shards=3)).ends()
@@ -173,8 +177,9 @@ def test_two_workers_and_three_shards_give_the_result_of_one_shard(deployment, c
         assert "day.replay" in log_of(f"compose-{name}").read_text()
     assert "CREATE OBJECT" in log_of("compose-s3").read_text()
     assert rows("on-workers", RAW) == rows("on-one", RAW)
+    # Workers have their own environment, and BLAS kernels differ in a standard error's last digits.
     on_workers = json.loads(cli("report", "on-workers", "--json").stdout)
-    on_one = json.loads(cli("report", "on-one", "--json").stdout)
+    on_one = json.loads(cli("report", "on-one", "--json").stdout, parse_float=nearly)
     assert on_workers["arms"] == on_one["arms"]
     assert not any(secret in logs for secret in SECRETS.values())
 
