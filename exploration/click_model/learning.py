@@ -9,11 +9,13 @@ from exploration.click_model import promotion
 from exploration.click_model.counters import Counters, Shown
 from exploration.click_model.evaluation import Scored
 from exploration.click_model.model import ClickModel, Columns, TrainingFailed
-from exploration.config.models import ModelSpec
+from exploration.config.models import Gate, ModelSpec
 from exploration.errors import UserError
 from exploration.records import Catalog, Totals
 
 PROMOTED, KEPT = "promoted", "kept"
+# After a short warm-up, a first model has seen little but ads with no history, and can be useless.
+_FIRST_GATE = Gate(log_loss=0.02, cold_log_loss=0.05, calibration=0.2, cold_calibration=0.4)
 
 
 class Holdout(NamedTuple):
@@ -83,9 +85,12 @@ class Learning:
                 raise UserError(f"The {self.spec.learner} model cannot be trained: {failure}") from None
             return Contest(KEPT, f"the challenger is broken: {failure}")
         new = holdout.scored(pctr)
+        old = holdout.scored(self.model.predict(holdout.features))
         if not self.champion:
+            if objection := promotion.objection(new, old, _FIRST_GATE, n_th):
+                reason = f"the shrunk click rates are served, as the first model is far worse: {objection}"
+                return Contest(PROMOTED, reason, self.model, old)
             return Contest(PROMOTED, "it is the first model", challenger, new)
-        old = holdout.scored(self.champion.predict(holdout.features))
         if objection := promotion.objection(new, old, self.spec.gate, n_th):
             return Contest(KEPT, f"the challenger is worse: {objection}", challenger, new, old)
         return Contest(PROMOTED, "it is no worse than the champion", challenger, new, old)

@@ -103,3 +103,10 @@ def test_the_logistic_model_does_not_extrapolate_a_known_bad_ad_to_the_top():
     seen = {"rate": [0.1, 0.15], "ec": [1e5, 1e5], "clicks": [15_000, 200]}
     model = ClickModel.fit(read_model("logistic"), [{name: np.array(v) for name, v in seen.items()}])
     assert model.predict({"rate": np.array([0.1, 0.002])}) == pytest.approx([0.15, 0.0054], rel=0.02)
+
+
+def test_a_first_model_that_saw_only_ads_without_history_is_not_served(days):
+    learning, holdout = learned((days[0], days[1][:2]), read_model("logistic"))
+    learning, contest = learning.retrain(holdout, 500)
+    assert learning.model.kind == "counts"
+    assert "far worse" in contest.reason
