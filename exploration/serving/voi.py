@@ -39,6 +39,8 @@ class Voi(Policy):
     """The share of searches on which the policy may act."""
     boosts: float | None = Field(None, gt=0, le=1000)
     """Boosted impressions to spend per 1,000 searches. Unless set, 38% of what the paper's policy would."""
+    paper_alpha: float | None = Field(None, ge=0)
+    """The alpha of the paper's policy that `boosts` is measured against. Unless set, as for its "auto"."""
     horizon: float = Field(3, gt=0, le=1000)
     """How many days of the gain from knowing an ad's CTR are credited to one dose."""
     dose: float = Field(1, gt=0, le=100)
@@ -57,6 +59,11 @@ class Voi(Policy):
         chances[offers.ad] = _chances_of_being_first(offers)
         return chances
 
+    def fitted(self, candidates: Candidates) -> Self:
+        if self.paper_alpha is not None:
+            return self
+        return self.model_copy(update={"paper_alpha": Ucb().fitted(candidates).alpha})
+
     def for_day(self, rehearsal: Callable[[], Candidates]) -> Self:
         if self.min_gain is not None:
             return self
@@ -66,7 +73,9 @@ class Voi(Policy):
         )
         order = np.argsort(-offers.gain, kind="stable")
         spent = self.epsilon * np.cumsum(_chances_of_being_first(offers)[order])
-        boosts = self.boosts or max(_SHARE_OF_PAPER * _papers_boosts(candidates), _FEWEST_BOOSTS)
+        boosts = self.boosts or max(
+            _SHARE_OF_PAPER * _papers_boosts(candidates, self.paper_alpha), _FEWEST_BOOSTS
+        )
         beyond = order[spent > boosts / 1000 * len(candidates.keys)]
         return self.model_copy(update={"min_gain": float(offers.gain[beyond[0]]) if len(beyond) else 0.0})
 
@@ -82,9 +91,9 @@ class Voi(Policy):
         return _Offers(search.astype(int), ad.astype(int), *terms)
 
 
-def _papers_boosts(candidates: Candidates) -> float:
+def _papers_boosts(candidates: Candidates, alpha: float | None) -> float:
     """The boosted impressions per 1,000 of these searches under the paper's settings."""
-    page = decide(candidates, Ucb(epsilon=1).fitted(candidates))
+    page = decide(candidates, Ucb(epsilon=1, alpha="auto" if alpha is None else alpha).fitted(candidates))
     shown = np.count_nonzero(page.positions[page.pctrs > candidates.pctrs])
     return 1000 * Ucb().epsilon * shown / max(len(candidates.keys), 1)
 
