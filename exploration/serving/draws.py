@@ -20,7 +20,6 @@ class Purpose(IntEnum):
     ARM = 8
     WARMUP = 9
     BUDGET = 10
-    ACTIVE = 11
 
 
 @inlined
