@@ -2,11 +2,10 @@
 
 import io
 import os
-import time
 
 import numpy as np
 
-from benchmarks.days import described, spec_of, timed
+from benchmarks.days import described, seconds_of, spec_of, timed
 from benchmarks.peers import VowpalWabbit
 from exploration.pipeline import experiments, replaying, steps
 from exploration.pipeline.connection import connect
@@ -16,12 +15,6 @@ from exploration.storage.database import execute
 
 SEARCHES = 1_000_000
 SPEC = spec_of("cycle", 3, searches_per_day=SEARCHES)
-
-
-def seconds_of(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def whole_day():

@@ -14,6 +14,12 @@ def spec_of(name, days, **traffic):
     return Spec.parse({"name": f"benchmark-{name}", "days": days, "traffic": traffic, "arms": ARMS})
 
 
+def seconds_of(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def timed(spec):
     """Seconds by day and step."""
     marks = [(day, step, time.perf_counter()) for day, step in steps.run(experiments.start(spec))]

@@ -5,30 +5,20 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from itertools import pairwise
 from pathlib import Path
-from time import perf_counter
 
+from benchmarks.days import seconds_of, timed
 from exploration.analysis import TABLES
 from exploration.config.spec import Spec
-from exploration.pipeline import experiments, reports, steps
+from exploration.pipeline import experiments, reports
 from exploration.pipeline.connection import connect
 from exploration.storage import days
 
 NAME = "benchmark-report"
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = perf_counter()
-    work()
-    return perf_counter() - start
-
-
 def measure(spec: Spec) -> dict[str, float]:
-    marks = [(day, step, perf_counter()) for day, step in steps.run(experiments.start(spec))]
-    marks.append((0, "end", perf_counter()))
-    daily = {day: end - start for (day, step, start), (_, _, end) in pairwise(marks) if step == "report"}
+    daily = {day: steps["report"] for day, steps in timed(spec).items()}
     experiment = experiments.get(NAME)
     with connect().transaction() as connection, tempfile.TemporaryDirectory() as folder:
         command = [
@@ -39,14 +29,14 @@ def measure(spec: Spec) -> dict[str, float]:
             f"{folder}/page.html",
         ]
         return {
-            "reading one day's totals": seconds(
+            "reading one day's totals": seconds_of(
                 lambda: days.read_totals(connection, experiment.id, spec.days, TABLES)
             ),
             **{f"the report step, day {day}": daily[day] for day in (min(5, spec.days), spec.days)},
-            "exploration report --html": seconds(
+            "exploration report --html": seconds_of(
                 lambda: subprocess.run(command, check=True, capture_output=True)
             ),
-            "refolding every day": seconds(lambda: reports.summarise(connection, experiment, spec.days)),
+            "refolding every day": seconds_of(lambda: reports.summarise(connection, experiment, spec.days)),
         }
 
 
