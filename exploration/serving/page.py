@@ -42,7 +42,7 @@ def _enforce(
     """Whoever wrote the policy, blacklisted ads are not boosted and no pCTR exceeds 1."""
     valid = True
     for search in searches:
-        for ad in range(offsets[search], offsets[search + 1]):
-            valid &= blacklisted[ad] or pctrs[ad] >= 0
+        for ad in range(np.uint64(offsets[search]), np.uint64(offsets[search + 1])):
+            valid &= blacklisted[ad] | (pctrs[ad] >= 0)
             pctrs[ad] = raw[ad] if blacklisted[ad] else min(pctrs[ad], 1.0)
     return valid

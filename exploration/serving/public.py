@@ -11,7 +11,7 @@ from exploration.errors import UserError
 from exploration.serving.compiled import compiled
 from exploration.serving.draws import branch
 from exploration.serving.page import Page, decide
-from exploration.serving.policy import Candidates, NoPolicy, Policy, search_keys
+from exploration.serving.policy import Candidates, NoPolicy, Policy
 
 _AUCTION = Auction()
 _NO_POLICY = NoPolicy()
@@ -46,17 +46,18 @@ def serve(
     count = len(bids)
     pctrs, impressions = _column("pctrs", pctrs, count), _column("impressions", impressions, count)
     offsets = np.array((0, count)) if offsets is None else _offsets(offsets)
-    if problem := _problem(offsets, bids, pctrs, impressions):
-        raise UserError(_PROBLEMS[problem])
     # The system's randomness, since a generator's state would be shared by forked workers.
     key = int.from_bytes(urandom(8), signed=True) if seed is None else index(seed) % 2**64 - 2**63
+    keys = np.empty(len(offsets) - 1, np.int64)
+    if problem := _prepare(offsets, bids, pctrs, impressions, key, keys):
+        raise UserError(_PROBLEMS[problem])
     candidates = Candidates(
         offsets,
         bids,
         pctrs,
         impressions,
         np.zeros(count, bool) if blacklisted is None else _column("blacklisted", blacklisted, count, bool),
-        _keys(key, len(offsets) - 1),
+        keys,
         auction or _AUCTION,
         None if uncertainty is None else _column("uncertainty", uncertainty, count),
         None if volume is None else _column("volume", volume, count),
@@ -88,8 +89,18 @@ def _offsets(values: ArrayLike) -> np.ndarray:
 
 
 @compiled
-def _keys(key: int, searches: int) -> np.ndarray:
-    return search_keys(branch(key, 0), np.arange(searches))
+def _prepare(
+    offsets: np.ndarray,
+    bids: np.ndarray,
+    pctrs: np.ndarray,
+    impressions: np.ndarray,
+    key: int,
+    keys: np.ndarray,
+) -> int:
+    """Fills `keys` and returns any problem, in one call: for one search, calls cost more than the work."""
+    for search in range(len(keys)):
+        keys[search] = branch(branch(key, 0), search)
+    return _problem(offsets, bids, pctrs, impressions)
 
 
 @compiled

@@ -43,11 +43,12 @@ auctions = st.builds(
     reserve=st.sampled_from([0, 0.01, 0.04]),
     north_reserve=st.sampled_from([0, 0.01, 0.04, 0.2]),
     north_slots=st.integers(0, 5),
-    south_slots=st.integers(0, 5),
+    south_slots=st.integers(0, 9),
+    position_weights=st.just((1,) * 14),
 )
 
 
-@given(st.lists(st.lists(candidate, max_size=25), max_size=5), auctions)
+@given(st.lists(st.lists(candidate, max_size=25), max_size=20), auctions)
 def test_agrees_with_a_plain_auction(searches, auction):
     bids, pctrs = np.array([each for search in searches for each in search]).reshape(-1, 2).T
     offsets = np.cumsum([0, *map(len, searches)])

@@ -1,0 +1,84 @@
+"""The best scores of eight searches at once, one search in each lane of a vector.
+
+Ranking is most of the work of serving, and the compiler will not vectorise it unaided. So this one routine
+is built from LLVM's vector operations, which it turns into whatever the processor has.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+LANES = 8
+RANKS = 6  # all that the usual page needs
+NO_SCORE = -1.0
+
+_INDEX = ir.IntType(64)
+_SCORES, _INDEXES = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(_INDEX, LANES)
+
+
+@intrinsic
+def rank_lanes(
+    _: Any, scores: np.ndarray, offsets: np.ndarray, longest: int, best: np.ndarray, ads: np.ndarray
+) -> Any:
+    """Search i has scores[offsets[i]:offsets[i + 1]]. Fills column i of `best` and `ads`, for RANKS rows.
+
+    Of equal scores the earlier wins. `scores` must have room for `longest + LANES` after the last offset.
+    """
+    return types.void(scores, offsets, longest, best, ads), _generate
+
+
+def _generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: tuple) -> None:
+    scores, offsets, best, ads = (
+        context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1, 3, 4)
+    )
+
+    def at(array: ir.Value, index: ir.Value, kind: ir.Type) -> ir.Value:
+        return builder.bitcast(builder.gep(array, [index]), kind.as_pointer())
+
+    def load(array: ir.Value, index: ir.Value, kind: ir.Type) -> ir.Value:
+        return builder.load(at(array, index, kind), align=8)
+
+    starts = [load(offsets, _INDEX(lane), _INDEX) for lane in range(LANES)]
+    next_ad, ends = (
+        cgutils.alloca_once_value(builder, load(offsets, _INDEX(0), _INDEXES)),
+        load(offsets, _INDEX(1), _INDEXES),
+    )
+    top_scores = [cgutils.alloca_once_value(builder, _SCORES(NO_SCORE)) for _ in range(RANKS)]
+    top_ads = [cgutils.alloca_once_value(builder, _INDEXES(0)) for _ in range(RANKS)]
+    with cgutils.for_range_slice(builder, _INDEX(0), arguments[2], _INDEX(LANES)) as (done, _):
+        for row in _transposed(
+            builder, [load(scores, builder.add(start, done), _SCORES) for start in starts]
+        ):
+            ad = builder.load(next_ad)
+            score = builder.select(builder.icmp_signed("<", ad, ends), row, _SCORES(NO_SCORE))
+            beats = [builder.fcmp_ordered(">", score, builder.load(top)) for top in top_scores]
+            _insert(builder, top_scores, score, beats)
+            _insert(builder, top_ads, ad, beats)
+            builder.store(builder.add(ad, _INDEXES(1)), next_ad)
+    for array, tops, kind in (best, top_scores, _SCORES), (ads, top_ads, _INDEXES):
+        for rank, top in enumerate(tops):
+            builder.store(builder.load(top), at(array, _INDEX(rank * LANES), kind), align=8)
+
+
+def _transposed(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
+    """From a vector a search to a lane a search. Interleaving halves three times over does that."""
+    half = LANES // 2
+    orders = [
+        ir.VectorType(ir.IntType(32), LANES)([start + i // 2 + i % 2 * LANES for i in range(LANES)])
+        for start in (0, half)
+    ]
+    for _ in range(half.bit_length()):
+        rows = [
+            builder.shuffle_vector(rows[i], rows[i + half], order) for i in range(half) for order in orders
+        ]
+    return rows
+
+
+def _insert(builder: ir.IRBuilder, tops: list[ir.Value], new: ir.Value, beats: list[ir.Value]) -> None:
+    """In each lane, `new` takes the first rank that it beats, and the rest move down."""
+    for rank in reversed(range(RANKS)):
+        heir = builder.select(beats[rank - 1], builder.load(tops[rank - 1]), new) if rank else new
+        builder.store(builder.select(beats[rank], heir, builder.load(tops[rank])), tops[rank])
