@@ -95,7 +95,7 @@ def pre_period(connection: Connection, experiment: Experiment) -> tuple[Spec, Re
             history = {day: observed.history(rows, when, known, spec) for day, when in dates.items()}
             last[0] = _auctions(rows, dates[0], known)
     _take(connection, experiment, now, 0, known)
-    nothing = Ledger(known, spec.auction, len(spec.arms)).totals()
+    nothing = Ledger(known, spec.auction, len(spec.arms)).close()
     traffic = spec.traffic.model_dump() | {"warmup_days": max(2, len(dates))}
     return spec.changed(traffic=traffic), Recording(known, last.get, lambda day: history.get(day, nothing))
 
@@ -118,7 +118,7 @@ def observe(
                 record(served)
         _findings(now, day, rows).save(connection, experiment.id, day)
     _take(connection, experiment, now, day, known)
-    return ledger.totals()
+    return ledger.close()
 
 
 def traffic_of(connection: Connection, experiment: Experiment) -> Recording:

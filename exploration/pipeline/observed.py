@@ -47,7 +47,7 @@ class Observed:
         for rows in day_rows(self.rows, day):
             for served in recorded.served(rows, self.catalog, self.arms, self.auction):
                 ledger.add(served)
-        return ledger.totals()
+        return ledger.close()
 
     def days(self) -> Iterator[Totals]:
         return map(self.totals, self.dates)
@@ -101,7 +101,7 @@ def history(rows: Rows, day: date, catalog: Catalog, spec: Spec) -> Totals:
     ledger, control = Ledger(catalog, spec.auction, len(spec.arms)), list(spec.shares).index(spec.control)
     for batch in day_rows(rows, day):
         ledger.add(recorded.as_served(control, batch, catalog, spec.auction))
-    return ledger.totals()
+    return ledger.close()
 
 
 def weighing_all(auction: Auction, rows: Rows) -> tuple[Auction, list[str]]:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from functools import reduce
 
 import numpy as np
 
 from exploration.config.spec import Spec
-from exploration.records import Served, Totals
+from exploration.records import Searches, Served, Totals
 from exploration.replay.ledger import Ledger
 from exploration.replay.plan import Plan
 from exploration.replay.traffic import Traffic
@@ -17,8 +16,9 @@ from exploration.serving.assignment import arm_numbers
 Recorder = Callable[[int], AbstractContextManager[Callable[[Served], None]]]
 """Given a thread's number, opens what that thread's served searches are written to."""
 
+_SEARCHES_AT_ONCE = 1_000_000
 _CANDIDATES_AT_ONCE = 250_000
-_PROBE = 64
+_COST_OF_A_SEARCH = 5  # in candidates
 
 
 def piece(searches: range, index: int, count: int) -> range:
@@ -38,36 +38,39 @@ def replay_day(
 ) -> Totals:
     """With `paired`, every arm serves every search. Neither shards nor threads change the result."""
     searches = range(traffic.count(day)) if shard is None else shard
-    probe = traffic.match(day, traffic.searches(day, 0, min(_PROBE, traffic.count(day))))
-    arms_at_once = 1 if paired else len(plans)
-    size = max(1, int(_CANDIDATES_AT_ONCE * arms_at_once / (len(probe.ad) / _PROBE + 5)))
+    ledger = Ledger(traffic.catalog, spec.auction, len(plans))
 
-    def work(thread: int) -> Ledger:
-        ledger, mine = Ledger(traffic.catalog, spec.auction, len(plans)), piece(searches, thread, threads)
+    def work(thread: int) -> None:
+        mine = piece(searches, thread, threads)
+        # Threads begin with different arms, so that they seldom wait for one arm's part of the ledger.
+        order = sorted(plans.values(), key=lambda plan: (plan.arm + thread) % len(plans))
         with recorder(thread) as record:
-            for start in range(mine.start, mine.stop, size):
-                for served in _serve(
-                    spec, traffic, day, plans, range(start, min(start + size, mine.stop)), paired
-                ):
+            for start in range(mine.start, mine.stop, _SEARCHES_AT_ONCE):
+                some = traffic.searches(day, start, min(start + _SEARCHES_AT_ONCE, mine.stop))
+                for served in _serve(spec, traffic, day, order, some, paired):
                     ledger.add(served)
                     record(served)
-        return ledger
 
     with ThreadPoolExecutor(threads) as pool:
-        return reduce(Ledger.absorb, pool.map(work, range(threads))).totals()
+        list(pool.map(work, range(threads)))
+        return ledger.close(pool.map)
 
 
 def _serve(
-    spec: Spec, traffic: Traffic, day: int, plans: dict[str, Plan], batch: range, paired: bool
+    spec: Spec, traffic: Traffic, day: int, plans: list[Plan], everyone: Searches, paired: bool
 ) -> Iterator[Served]:
-    everyone = traffic.searches(day, batch.start, batch.stop)
-    if paired:
-        searches, matches = everyone, traffic.match(day, everyone)
-    else:
-        arms = arm_numbers(everyone.user, spec.shares.values(), spec.seed)
-    for plan in plans.values():
-        if not paired:
-            searches = everyone.take(np.flatnonzero(arms == plan.arm))
+    arms = arm_numbers(everyone.user, spec.shares.values(), spec.seed)
+    for together in [plans] if paired else [[plan] for plan in plans]:
+        theirs = everyone if paired else everyone.take(np.flatnonzero(arms == together[0].arm))
+        for searches in _batches(theirs, traffic.depths(day, theirs)):
             matches = traffic.match(day, searches)
-        served = plan.serve(searches, matches, log_all=spec.special_log == "all")
-        yield served._replace(click=traffic.clicks(day, searches, matches, served.position))
+            for plan in together:
+                served = plan.serve(searches, matches, log_all=spec.special_log == "all")
+                yield served._replace(click=traffic.clicks(day, searches, matches, served.position))
+
+
+def _batches(searches: Searches, depths: np.ndarray) -> Iterator[Searches]:
+    """By query, so that one search finds its ads in the processor's cache, where the last one left them."""
+    order = np.argsort(searches.query)
+    work = np.cumsum(depths[order] + _COST_OF_A_SEARCH) // _CANDIDATES_AT_ONCE
+    return map(searches.take, np.split(order, np.flatnonzero(np.diff(work)) + 1))

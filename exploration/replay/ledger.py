@@ -1,6 +1,8 @@
 """Adds served searches up into a day's totals, whether they were replayed or observed."""
 
-from typing import Self
+from collections.abc import Callable, Iterable
+from threading import Lock
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,52 +34,52 @@ _PER_SEARCH = len(SUMS["user_totals"])
 
 
 class Ledger:
-    """A bid, price or pCTR that is NaN counts as 0."""
+    """Threads may share one. A bid, price or pCTR that is NaN counts as 0."""
 
     def __init__(self, catalog: Catalog, auction: Auction, arms: int) -> None:
         self._weights = np.array([0.0, *auction.position_weights])
         self._north_slots = auction.north_slots
-        self._arms = arms
-        self._ads = np.zeros((arms, len(catalog.ads), len(AD_MEASURES)), np.int64)
-        self._queries = np.zeros((arms, len(catalog.queries), _PER_SEARCH), np.int64)
-        self._users = SparseSums(_PER_SEARCH)
-        self._outcomes = SparseSums(len(SUMS["outcomes"]))
+        self._locks = [Lock() for _ in range(arms)]
+        self._books: list[dict[str, Any]] = [
+            {
+                "user_totals": SparseSums(_PER_SEARCH),
+                "outcomes": SparseSums(len(SUMS["outcomes"])),
+                "query_totals": np.zeros((len(catalog.queries), _PER_SEARCH), np.int64),
+                "ad_totals": np.zeros((len(catalog.ads), len(AD_MEASURES)), np.int64),
+            }
+            for _ in range(arms)
+        ]
 
     def add(self, served: Served) -> None:
         if (last := served.position.max(initial=0)) >= len(self._weights):
             raise ValueError(f"Position {last} has no weight.")
-        ads, queries = self._ads[served.arm], self._queries[served.arm]
-        _add_matches(ads, served)
-        _add_boosts(ads, served)
-        groups = served.searches.device.astype(np.int64) * self._arms + served.arm
-        users, outcomes = _add_impressions(ads, queries, served, groups, self._weights, self._north_slots)
-        self._users.add(users)
-        self._outcomes.add(outcomes)
+        book = self._books[served.arm]
+        ads, queries = book["ad_totals"], book["query_totals"]
+        with self._locks[served.arm]:
+            _add_matches(ads, served)
+            _add_boosts(ads, served)
+            users, outcomes = _add_impressions(ads, queries, served, self._weights, self._north_slots)
+            book["user_totals"].add(users)
+            book["outcomes"].add(outcomes)
 
-    def absorb(self, other: Self) -> Self:
-        self._ads += other._ads
-        self._queries += other._queries
-        self._users.add(other._users.rows)
-        self._outcomes.add(other._outcomes.rows)
-        return self
+    def close(self, each: Callable[..., Iterable[Totals]] = map) -> Totals:
+        """The totals, with a pool's `map` to make them side by side. Each sum is let go once it is copied."""
 
-    def totals(self) -> Totals:
-        user, group, *sums = _columns(self._users.rows, np.arange(len(self._users.rows)))
-        users = [group % self._arms, user, group // self._arms, *sums]
-        pair, place, *sums = _columns(self._outcomes.rows, np.arange(len(self._outcomes.rows)))
-        group, position = np.divmod(place, _POSITIONS)
-        outcomes = [group % self._arms, pair, group // self._arms, position, *sums]
-        return {
-            "user_totals": pa.table(users, schema=TOTALS["user_totals"]),
-            "query_totals": self._dense("query_totals", self._queries),
-            "ad_totals": self._dense("ad_totals", self._ads),
-            "outcomes": pa.table(outcomes, schema=TOTALS["outcomes"]),
-        }
+        def of_arm(arm: int) -> Totals:
+            return {name: _table(name, arm, self._books[arm].pop(name)) for name in TOTALS}
 
-    def _dense(self, name: str, sums: np.ndarray) -> pa.Table:
-        rows = sums.reshape(-1, sums.shape[-1])
-        used = np.flatnonzero(rows[:, 0])
-        return pa.table([*np.divmod(used, sums.shape[1]), *_columns(rows, used)], schema=TOTALS[name])
+        parts = list(each(of_arm, range(len(self._books))))
+        return {name: pa.concat_tables(part[name] for part in parts) for name in TOTALS}
+
+
+def _table(name: str, arm: int, sums: SparseSums | np.ndarray) -> pa.Table:
+    if isinstance(sums, SparseSums):
+        first, second, *columns = _columns(sums.rows, np.arange(len(sums.rows)))
+        keys = [first, *(np.divmod(second, _POSITIONS) if name == "outcomes" else [second])]
+    else:
+        keys = [np.flatnonzero(sums[:, 0])]
+        columns = list(_columns(sums, keys[0]))
+    return pa.table([np.full(len(keys[0]), arm, np.int16), *keys, *columns], schema=TOTALS[name])
 
 
 @inlined
@@ -121,14 +123,13 @@ def _add_impressions(
     ads: np.ndarray,
     queries: np.ndarray,
     served: Served,
-    groups: np.ndarray,
     weights: np.ndarray,
     north_slots: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Adds to the ads' and queries' sums, and returns the rows to add to the users' and the outcomes'."""
     searches, matches, shown = served.searches, served.matches, shown_rows(served.position)
-    users = np.zeros((len(groups), 2 + _PER_SEARCH), np.int64)
-    users[:, 0], users[:, 1], users[:, 2] = searches.user, groups, 1
+    users = np.zeros((len(searches.user), 2 + _PER_SEARCH), np.int64)
+    users[:, 0], users[:, 1], users[:, 2] = searches.user, searches.device, 1
     outcomes = np.empty((len(shown), 4), np.int64)
     search = 0
     for row, i in enumerate(shown):
@@ -147,7 +148,7 @@ def _add_impressions(
         ads[ad, _EC] += ec
         ads[ad, _PREDICTED] += _micros(served.pctr[i] * weight)
         ads[ad, _BOOSTED_CLICKS] += boosted * click
-        place = groups[search] * _POSITIONS + served.position[i]
+        place = np.int64(searches.device[search]) * _POSITIONS + served.position[i]
         outcomes[row, 0], outcomes[row, 1], outcomes[row, 2], outcomes[row, 3] = (
             matches.pair[i],
             place,

@@ -78,6 +78,10 @@ class Recording:
     def searches(self, day: int, start: int, stop: int) -> Searches:
         return self.auctions(day).searches.take(np.arange(start, stop))
 
+    def depths(self, day: int, searches: Searches) -> np.ndarray:
+        offsets = self.auctions(day).matches.offsets
+        return offsets[searches.search + 1] - offsets[searches.search]
+
     def match(self, day: int, searches: Searches) -> Matches:
         return self.auctions(day).matched(searches.search)
 

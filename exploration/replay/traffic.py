@@ -24,6 +24,9 @@ class Traffic(Protocol):
 
     def searches(self, day: int, start: int, stop: int) -> Searches: ...
 
+    def depths(self, day: int, searches: Searches) -> np.ndarray:
+        """The most ads that each search can match."""
+
     def match(self, day: int, searches: Searches) -> Matches: ...
 
     def rehearsal(self, day: int, size: int) -> tuple[Searches, Matches]:

@@ -92,6 +92,9 @@ class Market:
             search, second.astype(np.int32), user, query.astype(np.int32), device.astype(np.int16)
         )
 
+    def depths(self, day: int, searches: Searches) -> np.ndarray:
+        return np.diff(self._inventory(day).offsets)[searches.query]
+
     def match(self, day: int, searches: Searches) -> Matches:
         key = stream(self._seed, day, Purpose.MATCH)
         return Matches(*_match(key, searches.search, searches.query, *self._inventory(day)))
