@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from exploration.cli.options import Json, SpecFile
 from exploration.errors import NotYet, UserError, suggestion
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _TEMPLATE = Path(__file__).with_name("experiment.toml")
-Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
 @app.command()
@@ -41,7 +41,7 @@ def init(path: Annotated[Path, typer.Argument(help="Where to write it.")] = Path
 
 
 @app.command()
-def run(spec: Annotated[Path, typer.Argument(help="The spec's TOML file.")], as_json: Json = False) -> None:
+def run(spec: SpecFile, as_json: Json = False) -> None:
     """Run, resume or extend an experiment, and print its report."""
     from exploration.config.spec import Spec
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from exploration.cli.options import ReadOptions, reads_files
+from exploration.cli.options import Json, ReadOptions, reads_files
 
 if TYPE_CHECKING:
     from exploration.pipeline.importing import Imported
@@ -21,7 +21,7 @@ def import_(
     name: Annotated[str, typer.Option(help="The log to create, or to add to.")],
     reading: ReadOptions,
     replace: Annotated[bool, typer.Option("--replace", help="Discard what the log held before.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the totals as JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Store a log from CSV, TSV, JSON Lines or Parquet: all of it, or nothing."""
     from rich.console import Console

@@ -6,17 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from exploration.cli.experiments import Json
-from exploration.cli.options import reads_files
+from exploration.cli.options import Json, Log, ReadOptions, reads_files
 from exploration.errors import UserError
-from exploration.importers.options import ReadOptions
 
 if TYPE_CHECKING:
     from exploration.pipeline.models import Trained
 
 app = typer.Typer()
 
-Log = Annotated[str, typer.Argument(help="An imported log's name, or a log's path.")]
 Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Judge on this file, not on rows held out.")]
 
 

@@ -1,4 +1,4 @@
-"""The options of every command that reads a user's table."""
+"""The arguments and options that commands have in common."""
 
 import functools
 import inspect
@@ -6,11 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from exploration.config.encodings import text_encoding
 from exploration.errors import UserError
 from exploration.importers.options import ReadOptions
+
+Json = Annotated[bool, Option("--json", help="Print only JSON.")]
+Log = Annotated[str, Argument(metavar="PATH_OR_LOG", help="A file, a folder or an imported log.")]
+SpecFile = Annotated[Path, Argument(help="The spec's TOML file.")]
 
 
 def read_options(

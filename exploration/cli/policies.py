@@ -6,12 +6,10 @@ from typing import Annotated
 
 import typer
 
-from exploration.cli.experiments import Json
+from exploration.cli.options import Json, SpecFile
 from exploration.errors import UserError
 
 app = typer.Typer()
-
-SpecFile = Annotated[Path, typer.Argument(help="The spec's TOML file.")]
 
 
 @app.command()

@@ -7,21 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from exploration.cli.options import ReadOptions, reads_files
+from exploration.cli.options import Json, Log, ReadOptions, reads_files
 
 if TYPE_CHECKING:
     from exploration.config.auction import Auction
 
 app = typer.Typer()
 
-Log = Annotated[str, typer.Argument(metavar="PATH_OR_LOG", help="A file, a folder or an imported log.")]
-SpecFile = Annotated[Path | None, typer.Option(help="Take the auction's settings from this spec.")]
-Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+AuctionSpec = Annotated[Path | None, typer.Option(help="Take the auction's settings from this spec.")]
 
 
 @app.command()
 @reads_files
-def agreement(log: Log, reading: ReadOptions, spec: SpecFile = None, as_json: Json = False) -> None:
+def agreement(log: Log, reading: ReadOptions, spec: AuctionSpec = None, as_json: Json = False) -> None:
     """Check auction settings: how often they give a log's pages and prices."""
     from exploration.pipeline.logs import source_of
     from exploration.pipeline.recordings import check_auction
@@ -45,7 +43,7 @@ def whatif(
     ] = None,
     arm: Annotated[str | None, typer.Option(help="The one that explores, unless given.")] = None,
     date: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="One day; else all.")] = None,
-    spec: SpecFile = None,
+    spec: AuctionSpec = None,
     as_json: Json = False,
 ) -> None:
     """Estimate what another epsilon or sampling rule would have done on a log's searches."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from exploration.cli.options import ReadOptions, reads_files
+from exploration.cli.options import Json, Log, ReadOptions, SpecFile, reads_files
 from exploration.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,13 +17,12 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print only the JSON.")]
 HtmlFile = Annotated[Path | None, typer.Option("--html", help="Also write the page to this file.")]
 CsvFile = Annotated[Path | None, typer.Option("--csv", help="Also write the results to this file.")]
 
 
 @app.command()
-def report(name: str, as_json: AsJson = False, html: HtmlFile = None, csv: CsvFile = None) -> None:
+def report(name: str, as_json: Json = False, html: HtmlFile = None, csv: CsvFile = None) -> None:
     """Show an experiment's report, as of its last finished day."""
     from exploration.pipeline import reports
 
@@ -33,7 +32,7 @@ def report(name: str, as_json: AsJson = False, html: HtmlFile = None, csv: CsvFi
 @app.command()
 @reads_files
 def analyze(
-    log: Annotated[str, typer.Argument(metavar="PATH_OR_LOG", help="A file, a folder or an imported log.")],
+    log: Log,
     reading: ReadOptions,
     control: Annotated[
         str | None, typer.Option(metavar="ARM", help="The baseline; `control` unless given.")
@@ -56,7 +55,7 @@ def analyze(
     spec: Annotated[
         Path | None, typer.Option(help="Take the arms, auction and margins from this spec.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
     html: HtmlFile = None,
     csv: CsvFile = None,
 ) -> None:
@@ -83,11 +82,11 @@ def analyze(
 
 @app.command()
 def power(
-    spec: Path,
+    spec: SpecFile,
     lift: Annotated[float, typer.Option(help="The lift to be shown: 0.02 is 2%.")] = 0.02,
     power: Annotated[float, typer.Option(help="The chance of showing it, if it is real.")] = 0.8,
     pilot_days: Annotated[int, typer.Option(min=2, max=60, help="Days to simulate first.")] = 7,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Estimate how many days the spec needs to show a lift."""
     from exploration.config.spec import Spec

@@ -1,9 +1,11 @@
 """`up`, `down` and `status`."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
 import typer
+
+from exploration.cli.options import Json
 
 app = typer.Typer()
 _STATES = {True: "running", False: "stopped", None: "your own"}
@@ -31,7 +33,7 @@ def down() -> None:
 
 
 @app.command()
-def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def status(as_json: Json = False) -> None:
     """Show which services are running, and how to reach them."""
     from exploration.services import stack
 
