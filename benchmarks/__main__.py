@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks import EXPLORATION
+
 SPEED = ("serving", "startup", "cycle", "scale", "report", "importing")
 
 for name in sys.argv[1:] or SPEED:
@@ -17,5 +19,5 @@ for name in sys.argv[1:] or SPEED:
         try:
             subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=environment, check=True)
         finally:
-            down = [Path(sys.executable).with_name("exploration"), "down"]
+            down = [EXPLORATION, "down"]
             subprocess.run(down, env=environment, stdout=subprocess.DEVNULL, check=False)

@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import EXPLORATION
 from exploration.importers.workspace import literal, workspace
 from exploration.pipeline import logs
 from exploration.pipeline.connection import connect
@@ -48,7 +49,7 @@ def copy_seconds(csv: Path) -> dict[str, float]:
 
 
 def import_seconds_and_megabytes(csv: Path) -> tuple[float, float]:
-    command = [str(Path(sys.executable).with_name("exploration")), "import", csv, "--name", NAME, "--replace"]
+    command = [EXPLORATION, "import", csv, "--name", NAME, "--replace"]
     start = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:

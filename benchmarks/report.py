@@ -3,18 +3,17 @@
 import argparse
 import resource
 import subprocess
-import sys
 import tempfile
-from pathlib import Path
 
+from benchmarks import EXPLORATION
 from benchmarks.days import seconds_of, timed
-from exploration.analysis import TABLES
 from exploration.config.spec import Spec
 from exploration.pipeline import experiments, reports
 from exploration.pipeline.connection import connect
 from exploration.storage import days
 
 NAME = "benchmark-report"
+TABLES = ("user_totals", "query_totals", "ad_totals")
 
 
 def measure(spec: Spec) -> dict[str, float]:
@@ -22,7 +21,7 @@ def measure(spec: Spec) -> dict[str, float]:
     experiment = experiments.get(NAME)
     with connect().transaction() as connection, tempfile.TemporaryDirectory() as folder:
         command = [
-            Path(sys.executable).with_name("exploration"),
+            EXPLORATION,
             "report",
             NAME,
             "--html",
@@ -30,7 +29,7 @@ def measure(spec: Spec) -> dict[str, float]:
         ]
         return {
             "reading one day's totals": seconds_of(
-                lambda: days.read_totals(connection, experiment.id, spec.days, TABLES)
+                lambda: [days.read_totals(connection, experiment.id, spec.days, table) for table in TABLES]
             ),
             **{f"the report step, day {day}": daily[day] for day in (min(5, spec.days), spec.days)},
             "exploration report --html": seconds_of(

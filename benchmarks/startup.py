@@ -6,7 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
-EXPLORATION = Path(sys.executable).with_name("exploration")
+from benchmarks import EXPLORATION
+
 SMALL = """
 name = "benchmark-startup-{}"
 days = 1

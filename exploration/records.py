@@ -167,6 +167,6 @@ Totals = dict[str, pa.Table]
 
 def summed(name: str, parts: Iterable[pa.Table]) -> pa.Table:
     """Parts of one table of totals, added up to one row a key."""
-    whole = pa.concat_tables([TOTALS[name].empty_table(), *parts])
-    sums = whole.group_by(list(KEYS[name]), use_threads=False).aggregate([(c, "sum") for c in SUMS[name]])
-    return sums.rename_columns([*KEYS[name], *SUMS[name]])
+    whole, keys = pa.concat_tables(parts), list(KEYS[name])
+    sums = [(column, "sum") for column in whole.column_names[len(keys) :]]
+    return whole.group_by(keys, use_threads=False).aggregate(sums).rename_columns(whole.column_names)

@@ -1,19 +1,18 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.command import EXPLORATION
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
-
-EXPLORATION = str(Path(sys.executable).with_name("exploration"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,6 +2,6 @@
 
 from exploration.analysis.study import Check, Report, Study
 from exploration.analysis.summary import report_on
-from exploration.analysis.tally import TABLES, Tally
+from exploration.analysis.tally import Tally
 
-__all__ = ["TABLES", "Check", "Report", "Study", "Tally", "report_on"]
+__all__ = ["Check", "Report", "Study", "Tally", "report_on"]

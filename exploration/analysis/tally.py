@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import pyarrow as pa
@@ -15,9 +15,6 @@ from exploration.analysis.lifts import Moments, compare, missing, undefined
 from exploration.analysis.metrics import METRICS
 from exploration.analysis.study import Report, Study
 from exploration.records import Totals
-
-TABLES = ("user_totals", "query_totals", "ad_totals")
-"""Those of a day's totals that a tally reads."""
 
 
 class Tally:
@@ -40,16 +37,20 @@ class Tally:
 
     def add(self, day: int, totals: Totals) -> None:
         """Days come in order, and those up to 0 are the pre-period."""
+        self.read(day, totals.__getitem__)
+
+    def read(self, day: int, table: Callable[[str], pa.Table]) -> None:
+        """As `add`, asking for each table of totals in its turn, so that only one is held at a time."""
         if self.day and day <= self.day:
             raise ValueError(f"day {day} cannot follow day {self.day}")
-        self.ads.add(day, totals["ad_totals"])
-        users = ledgers(totals["user_totals"], "user_key", ("arm", "device"))
+        self.ads.add(day, table("ad_totals"))
+        users = ledgers(table("user_totals"), "user_key", ("arm", "device"))
         if day <= 0:
             if self.study.settings.cuped:
                 self.before = merged([self.before, *users.values()])
             return
         self.day = day
-        queries = ledgers(totals["query_totals"], "query", ("arm",)) if self.study.isolated else {}
+        queries = ledgers(table("query_totals"), "query", ("arm",)) if self.study.isolated else {}
         for running, today in (self.users, users), (self.queries, queries):
             for key, ledger in today.items():
                 running[key] = merged([running[key], ledger])

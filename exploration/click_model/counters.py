@@ -17,7 +17,7 @@ LEVELS = ("query", ADVERTISER, VINTAGE, CREATIVE, PAIR)
 NEWCOMER = 0
 
 _TRAFFIC_MEMORY = 0.75
-_DEVICE_PRIOR_CLICKS = 50
+DEVICE_PRIOR_CLICKS = 50
 
 
 class Shown(NamedTuple):
@@ -89,8 +89,8 @@ class Counters:
     def device_factors(self) -> np.ndarray:
         """Like a position, a device scales every ad's click rate. The factors average 1."""
         level = (self.device_clicks.sum() + 1) / (self.device_expected.sum() + 1)
-        return (self.device_clicks + _DEVICE_PRIOR_CLICKS) / (
-            self.device_expected * level + _DEVICE_PRIOR_CLICKS
+        return (self.device_clicks + DEVICE_PRIOR_CLICKS) / (
+            self.device_expected * level + DEVICE_PRIOR_CLICKS
         )
 
     def features(self, catalog: Catalog, pairs: np.ndarray) -> Columns:

@@ -14,6 +14,7 @@ from exploration.errors import UserError
 from exploration.records import Catalog, Totals
 
 PROMOTED, KEPT = "promoted", "kept"
+MOST_EXAMPLES = 200_000  # a day
 # After a short warm-up, a first model has seen little but ads with no history, and can be useless.
 _FIRST_GATE = Gate(log_loss=0.02, cold_log_loss=0.05, calibration=0.2, cold_calibration=0.4)
 
@@ -60,9 +61,8 @@ class Learning:
         exposure = shown.weight * counters.device_factors[shown.device]
         holdout = Holdout(shown, examples, exposure, counters.n[catalog.pair_ad[shown.pairs]][shown.pair])
         counters = counters.after(catalog, self.spec, shown, examples, totals, arms)
-        return replace(
-            self, counters=counters, examples=(*self.examples[-self.spec.window :], examples)
-        ), holdout
+        days = *self.examples[-self.spec.window :], _thinned(examples)
+        return replace(self, counters=counters, examples=days), holdout
 
     def retrain(self, holdout: Holdout, n_th: float) -> tuple[Self, Contest]:
         """The challenger is fitted to the days before the holdout, so neither model has seen it."""
@@ -94,6 +94,15 @@ class Learning:
         if objection := promotion.objection(new, old, self.spec.gate, n_th):
             return Contest(KEPT, f"the challenger is worse: {objection}", challenger, new, old)
         return Contest(PROMOTED, "it is no worse than the champion", challenger, new, old)
+
+
+def _thinned(examples: Columns) -> Columns:
+    """Evenly. The counters take in every click, and the corrections fitted on top need no more rows."""
+    count = len(examples["ec"])
+    if count <= MOST_EXAMPLES:
+        return examples
+    rows = np.arange(MOST_EXAMPLES) * count // MOST_EXAMPLES
+    return {name: values[rows] for name, values in examples.items()}
 
 
 def _lack(holdout: Holdout, earlier: tuple[Columns, ...]) -> str | None:

@@ -20,7 +20,7 @@ def _default_home() -> Path:
 def cores() -> int:
     """How many threads or processes to work with."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Each thread keeps its own totals for every ad, so memory would otherwise grow with the machine.
+    # More would only queue for an arm's totals, and each process of `compare` holds a whole market.
     return min(usable, 8)
 
 

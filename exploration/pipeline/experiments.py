@@ -52,6 +52,12 @@ def listed() -> list[Experiment]:
         return experiments.listed(connection)
 
 
+def installation() -> str:
+    """What marks this database's own records in MLflow."""
+    with connect().transaction() as connection:
+        return experiments.installation(connection)
+
+
 def delete(name: str) -> None:
     """With its rows, models and files. It waits for a step that is under way."""
     from exploration.config.environment import Environment

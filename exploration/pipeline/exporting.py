@@ -1,8 +1,6 @@
 """What an ad server needs to serve an experiment's next day."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -11,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from exploration.errors import UserError
 from exploration.pipeline import replaying, sources
 from exploration.pipeline.connection import connect
 from exploration.records import Catalog
 from exploration.replay.controls import plan_day
 from exploration.replay.plan import Plan, Scores
+from exploration.report.files import replacing
 from exploration.serving.exported import EDITION, SETTINGS
 from exploration.storage import experiments, trainings
 from exploration.storage.database import lock
@@ -56,26 +54,11 @@ def export(name: str, folder: Path) -> dict[str, Any]:
         "arms": arms,
     }
     for file, table in tables.items():
-        with replacing(folder / file) as partial:
+        with replacing(folder / file, make_folder=True) as partial:
             pq.write_table(table.replace_schema_metadata({EDITION: edition}), partial)
     with replacing(folder / SETTINGS) as partial:
         partial.write_text(json.dumps(settings, indent=2))
     return settings
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes the path's place once it is whole."""
-    partial = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def _with_unseen(known: Catalog) -> Catalog:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sqlalchemy import Connection
 
 from exploration.config.auction import Auction
+from exploration.config.report import ReportSettings
 from exploration.config.section import check_name
 from exploration.errors import UserError
 from exploration.importers.files import files_in
@@ -23,8 +24,6 @@ from exploration.pipeline.connection import connect
 from exploration.pipeline.logs import load
 from exploration.storage import logs as store
 from exploration.storage.logs import Log
-
-COLD_BELOW = 500
 
 
 @dataclass(frozen=True)
@@ -165,5 +164,5 @@ def _recounted(connection: Connection, space: Workspace, log: Log, days: set[dat
     """The counts that do not add up over days. DuckDB is the quicker, if it holds all of them."""
     rows = "rows" if loaded >= days else store.rows_sql(log, days)
     ask = space.all if loaded >= days else lambda query: connection.exec_driver_sql(query).all()
-    ads, cold = ask(cold_ads_sql(rows, Auction().position_weights, COLD_BELOW))[0]
+    ads, cold = ask(cold_ads_sql(rows, Auction().position_weights, ReportSettings().n_th))[0]
     return replace(log, ads=ads, cold_ads=cold, users_in_two_arms=ask(users_in_two_arms_sql(rows))[0][0])

@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-import pyarrow as pa
 from sqlalchemy import Connection
 
 from exploration.errors import UserError, suggestion
-from exploration.importers.files import files_in
-from exploration.importers.formats import LOG
 from exploration.importers.log import TYPES, complete, deliver, log_reader
 from exploration.importers.merging import group_days, merge
 from exploration.importers.options import ReadOptions
@@ -21,33 +18,6 @@ from exploration.importers.workspace import Workspace, exact_path, identifier, l
 from exploration.pipeline.connection import connect
 from exploration.storage import logs as store
 from exploration.storage.logs import Log
-
-__all__ = [
-    "Log",
-    "Rows",
-    "delete",
-    "exists",
-    "get",
-    "listed",
-    "opened",
-    "shown",
-    "shown_in_file",
-    "source_of",
-]
-
-_FOR_TRAINING = (
-    "time",
-    "position",
-    "click",
-    "query",
-    "ad_id",
-    "advertiser_id",
-    "bid",
-    "pctr",
-    "user_id",
-    "device",
-)
-_NOT_FOR_TRAINING = tuple(name for name in LOG.columns if name not in _FOR_TRAINING)
 
 
 def listed() -> list[Log]:
@@ -145,48 +115,6 @@ def load(
             INSERT INTO rows BY NAME FROM read_csv(
                 {exact_path(path)}, auto_detect = false, header = false, columns = {{{types}}}, delim = ',',
                 quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false)""")
-
-
-def shown(source: Path | str, options: ReadOptions | None = None) -> pa.Table:
-    """The shown ads of a stored log (a name) or of files (a Path), in order, as training needs them."""
-    with opened(source, options, unused=_NOT_FOR_TRAINING, only_shown=True) as rows:
-        filled = [name for name in rows.columns if rows.counts[f"filled {name}"] or name == "click"]
-        return _for_training(rows.space, filled, min(rows.days), "position > 0")
-
-
-def shown_in_file(path: Path, options: ReadOptions | None = None) -> pa.Table:
-    """As `shown`, but one row for each data row, shown or not. Without a click column it has no `clicks`."""
-    options = replace(options or ReadOptions(), bad_rows=None).without(*_NOT_FOR_TRAINING)
-    with workspace() as space:
-        reader = log_reader(space, options, optional=["click"])
-        if not sum(reader.read(file)[1] for file in files_in(path)):
-            raise UserError(f"{path} has no data rows.")
-        return _for_training(
-            space, list(reader.columns), space.one("SELECT min(time)::DATE FROM rows"), "true"
-        )
-
-
-def _for_training(space: Workspace, columns: list[str], first_date: date | None, where: str) -> pa.Table:
-    optional = {
-        "click": "coalesce(click, 0) AS clicks",
-        "time": f"(time::DATE - DATE '{first_date}' + 1)::INTEGER AS day",
-    }
-    always = {
-        "position": "position",
-        "impressions": "coalesce(impressions, 1) AS impressions",
-        "query": "coalesce(query, '') AS query",
-        "ad_id": "ad_id",
-        "advertiser_id": "coalesce(advertiser_id, ad_id) AS advertiser_id",
-    }
-    others = [optional.get(c, identifier(c)) for c in columns if c not in (*always, *_NOT_FOR_TRAINING)]
-    batches = space.batches(
-        f"SELECT {', '.join([*always.values(), *others])} FROM rows WHERE {where} ORDER BY row"
-    )
-    text = pa.dictionary(pa.int32(), pa.string())
-    schema = pa.schema(
-        [field.with_type(text) if field.type == pa.string() else field for field in batches.schema]
-    )
-    return pa.Table.from_batches([batch.cast(schema) for batch in batches], schema).combine_chunks()
 
 
 def _from_files(space: Workspace, path: Path, options: ReadOptions, needed: Sequence[str]) -> Rows:

@@ -1,6 +1,7 @@
-"""Training and comparing click models on a log, and overruling an experiment's promotions."""
+"""Training and comparing click models on a log."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +17,9 @@ from exploration.config.models import ModelSpec, bundled_models, model_label, re
 from exploration.config.report import ReportSettings
 from exploration.errors import UserError
 from exploration.importers.options import ReadOptions
-from exploration.pipeline import logs
-from exploration.pipeline.connection import connect
-from exploration.pipeline.overruling import reject
-from exploration.storage import experiments
-from exploration.tracking.workspace import Data, Run, workspace
-
-__all__ = ["Trained", "compare_models", "reject", "train"]
+from exploration.pipeline import impressions, logs
+from exploration.pipeline.experiments import installation
+from exploration.tracking.workspace import Data, Run, Workspace, workspace
 
 PRODUCTION = "production pctr"
 
@@ -67,15 +64,15 @@ def compare_models(
     if "pctr" in split.test.column_names and not _shown(split.test)["pctr"].null_count:
         results.append(_production(split))
     results.sort(key=lambda result: result.metrics["log_loss"])
-    with workspace(_title(split), _installation()) as tracked:
+    with _workspace(split) as tracked:
         for rank, result in enumerate(results, 1):
             tracked.add_metrics(result.run_id, {"rank": rank})
     return results
 
 
 def _split(log: str, test: Path | None, options: ReadOptions | None) -> _Split:
-    test_rows = logs.shown_in_file(test, options) if test else None
-    rows, name = logs.shown(logs.source_of(log), options), Path(log).name
+    test_rows = impressions.shown_in_file(test, options) if test else None
+    rows, name = impressions.shown(logs.source_of(log), options), Path(log).name
     if test_rows is not None:
         return _Split(name, rows, rows, test_rows, str(test))
     held, about = offline.held_out(rows)
@@ -89,7 +86,7 @@ def _train(split: _Split, model: str, spec: ModelSpec) -> tuple[Trained, np.ndar
     bundle = judged if split.training is split.rows else _fit(model, spec, split.rows)
     label, scored = model_label(model), _scored(split, pctr, judged.position_weights)
     run = _run(split, label, spec.learner, scored, spec=spec, bundle=bundle)
-    with workspace(_title(split), _installation()) as tracked:
+    with _workspace(split) as tracked:
         run_id, registered = tracked.record(run), tracked.registered_name(label)
         uri = f"models:/{registered}/{tracked.register(registered, run_id, run.tags)}"
         return Trained(
@@ -110,7 +107,7 @@ def _production(split: _Split) -> Trained:
     position = split.test["position"].fill_null(1).to_numpy()
     pctr = split.test["pctr"].to_numpy() * np.take(weights, position - 1, mode="clip")
     run = _run(split, PRODUCTION, "production", _scored(split, pctr, weights))
-    with workspace(_title(split), _installation()) as tracked:
+    with _workspace(split) as tracked:
         return Trained(PRODUCTION, run.metrics, split.about, tracked.id, tracked.record(run))
 
 
@@ -153,11 +150,7 @@ def _data(name: str, rows: pa.Table) -> Data:
     )
 
 
-def _title(split: _Split) -> str:
+def _workspace(split: _Split) -> AbstractContextManager[Workspace]:
+    plain = "".join(letter if letter.isalnum() or letter in "-_." else "_" for letter in split.log)
     # With a tilde, it cannot be the name of an experiment.
-    return "log~" + "".join(letter if letter.isalnum() or letter in "-_." else "_" for letter in split.log)
-
-
-def _installation() -> str:
-    with connect().transaction() as connection:
-        return experiments.installation(connection)
+    return workspace(f"log~{plain}", installation())

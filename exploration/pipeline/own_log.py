@@ -15,10 +15,10 @@ from exploration.importers.formats import LOG
 from exploration.importers.workspace import Workspace, exact_path, workspace
 from exploration.pipeline import live, logs, recordings
 from exploration.pipeline.connection import connect
-from exploration.pipeline.exporting import replacing
 from exploration.pipeline.replaying import NORTH_RESERVES
 from exploration.records import ROWS, Fate
 from exploration.replay import recorded
+from exploration.report.files import replacing
 from exploration.serving.propensity import propensities
 from exploration.storage import catalog, days, experiments, snapshots
 from exploration.storage.database import lock
@@ -56,7 +56,7 @@ def export_log(name: str, path: Path) -> tuple[Experiment, range, int]:
             raise UserError(f"Experiment {name!r} has no rows: it has finished no day, or they were pruned.")
         watched = experiment.spec.traffic.watch
         tables = _observed(experiment, finished) if watched else _replayed(connection, experiment, finished)
-        with replacing(path) as partial:
+        with replacing(path, make_folder=True) as partial:
             return experiment, finished, write(partial, tables)
 
 

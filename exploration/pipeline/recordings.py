@@ -18,7 +18,7 @@ from exploration.importers.summary import REPLAYING, gaps, oddities, uses
 from exploration.pipeline import logs, observed
 from exploration.pipeline.connection import connect
 from exploration.pipeline.findings import Findings
-from exploration.pipeline.logs import Log, Rows
+from exploration.pipeline.logs import Rows
 from exploration.records import Catalog, Evidence, Matches, Searches, Totals
 from exploration.replay import recorded
 from exploration.replay.agreement import Agreement, sentences
@@ -27,6 +27,7 @@ from exploration.simulator.fitted import about_pessimism, position_weights
 from exploration.simulator.recorded import RecordedTraffic, Seen, Truth, draw_truth, starting_points
 from exploration.storage import catalog, snapshots
 from exploration.storage.experiments import Experiment
+from exploration.storage.logs import Log
 
 MAX_ROWS = 200_000_000
 _LEAST_WARMUP = 2

@@ -1,10 +1,11 @@
 """The report step, and the stored reports that it leaves."""
 
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection
 
-from exploration.analysis import TABLES, Report, Study, Tally, report_on
+from exploration.analysis import Report, Study, Tally, report_on
 from exploration.config.environment import Environment
 from exploration.errors import UserError
 from exploration.pipeline import experiments
@@ -68,5 +69,5 @@ def _tally(connection: Connection, experiment: Experiment, day: int, findings: F
     earlier = [] if saved else [each for each in days.logged_days(connection, experiment.id) if each < day]
     tally = saved or Tally(study)
     for each in [*sorted(earlier), day]:
-        tally.add(each, days.read_totals(connection, experiment.id, each, TABLES))
+        tally.read(each, partial(days.read_totals, connection, experiment.id, each))
     return tally

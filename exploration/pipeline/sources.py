@@ -11,7 +11,7 @@ from exploration.config.markets import MARKETS
 from exploration.config.spec import Spec
 from exploration.errors import UserError, suggestion
 from exploration.importers.market import read_market
-from exploration.pipeline import live, logs, recordings
+from exploration.pipeline import impressions, live, logs, recordings
 from exploration.pipeline.recordings import RecordedSource
 from exploration.records import Evidence
 from exploration.replay.traffic import Traffic
@@ -20,6 +20,7 @@ from exploration.simulator.fitted import fit_market
 from exploration.simulator.market import FOREVER, TABLE, Market
 from exploration.storage import catalog, snapshots
 from exploration.storage.experiments import Experiment
+from exploration.storage.logs import Log
 
 
 class MarketSource(NamedTuple):
@@ -115,11 +116,11 @@ def _from_table(spec: Spec) -> Source:
     )
 
 
-def _from_log(spec: Spec, log: logs.Log) -> Source:
+def _from_log(spec: Spec, log: Log) -> Source:
     wanted, obstacle = spec.traffic.recorded, recordings.obstacle(log)
     if wanted or (wanted is None and not obstacle):
         return recordings.open_recorded(spec, log)
-    fitted = fit_market(logs.shown(log.name), spec)
+    fitted = fit_market(impressions.shown(log.name), spec)
     auction = spec.auction.model_dump() | {"position_weights": fitted.position_weights}
     why = [f"A market is fitted to the log, whose own auctions cannot be replayed: {obstacle}."] * bool(
         obstacle

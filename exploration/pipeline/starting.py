@@ -49,10 +49,11 @@ def create(connection: Connection, spec: Spec, on_day: Callable[[int], None]) ->
         return _warmed_up(connection, experiment, *live.pre_period(connection, experiment), on_day)
     source = sources.open_source(spec)
     experiment = _insert(connection, spec, source.spec, source.evidence, source.assumptions, models)
-    traffic = sources.store(connection, experiment, source)
+    resolved, traffic = source.spec, sources.store(connection, experiment, source)
+    del source  # a market's table is several times the size of its traffic
     if spec.blacklist and set(spec.blacklist).isdisjoint(traffic.catalog.ads.to_pylist()):
         raise UserError(f"No ad of the blacklist, such as {spec.blacklist[0]!r}, is in the traffic.")
-    return _warmed_up(connection, experiment, source.spec, traffic, on_day)
+    return _warmed_up(connection, experiment, resolved, traffic, on_day)
 
 
 def resume(connection: Connection, experiment: Experiment, spec: Spec) -> Experiment:

@@ -1,6 +1,7 @@
 """The retrain step: learning, recorded in Postgres and in MLflow."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from hashlib import sha256
 
 import numpy as np
@@ -39,14 +40,17 @@ def begin(connection: Connection, experiment: Experiment, known: Catalog, warmed
 
 def retrain(connection: Connection, experiment: Experiment, day: int) -> str:
     spec, known = experiment.spec, catalog.read(connection, experiment.id)
-    totals = days.read_totals(connection, experiment.id, day, ("outcomes", "ad_totals", "query_totals"))
+    read = partial(days.read_totals, connection, experiment.id, day)
+    totals = {"ad_totals": read("ad_totals", ("ec", "matches"))} | {
+        name: read(name) for name in ("outcomes", "query_totals")
+    }
     before = trainings.of_day(connection, experiment.id, day - 1)
 
     def learn(scope: Scope, learning: Learning) -> tuple[Learning, Contest]:
         learning, holdout = learning.observe(known, totals, scope.learns_from, spec.auction.position_weights)
         return learning.retrain(holdout, spec.report.n_th)
 
-    states = [_load(connection, experiment, scope, before[scope.serves[0]]) for scope in spec.scopes]
+    states = (_load(connection, experiment, scope, before[scope.serves[0]]) for scope in spec.scopes)
     lines = []
     with ThreadPoolExecutor(cores()) as pool, workspace(experiment.name, experiment.installation) as tracked:
         for scope, (learning, contest) in zip(spec.scopes, pool.map(learn, spec.scopes, states), strict=True):

@@ -1,6 +1,7 @@
 """Searches one arm's policy parameters under the spec's guardrails."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import optuna
@@ -12,10 +13,9 @@ from exploration.config.report import ReportSettings
 from exploration.config.spec import Spec
 from exploration.errors import UserError, suggestion
 from exploration.pipeline import comparing
-from exploration.pipeline.connection import connect
+from exploration.pipeline.experiments import installation
 from exploration.report import tuning as drawing
 from exploration.report.tuning import Trial
-from exploration.storage import experiments
 from exploration.tracking.workspace import Run, workspace
 
 MAX_TRIALS = 1000
@@ -52,9 +52,7 @@ def tune(
             f"Tuning takes 1 to {MAX_TRIALS} trials, at least 1 seed, and at least 2 fresh seeds."
         )
     arm = _arm_to_tune(spec, arm)
-    with connect().transaction() as connection:
-        installation = experiments.installation(connection)
-    with workspace(f"tune~{spec.name}", installation) as tracked:
+    with workspace(f"tune~{spec.name}", installation()) as tracked:
         tried = []
         for trial in _search(spec, arm, trials, range(spec.seed, spec.seed + seeds)):
             tracked.record(_run(trial, spec, arm))
@@ -73,15 +71,8 @@ def tune(
         page = drawing.render(spec.name, confirmation["evidence"], summary, tried, winner and winner.number)
         files = {"learning_against_cost.html": page} | ({"tuned.toml": written} if written else {})
         final = _run(winner or confirmed[0], spec, arm)
-        tracked.record(
-            Run(
-                f"confirmation of {final.name}",
-                final.tags | {"summary": summary},
-                final.metrics,
-                parameters=final.parameters,
-                files=files,
-            )
-        )
+        tags = final.tags | {"summary": summary}
+        tracked.record(replace(final, name=f"confirmation of {final.name}", tags=tags, files=files))
         return Tuned(summary, tried, confirmation, written, page, tracked.id)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from exploration.click_model.counters import LEVELS, Counters
-from exploration.click_model.learning import Contest, Learning
+from exploration.click_model.learning import Contest, Holdout, Learning
 from exploration.click_model.model import ClickModel
 from exploration.config.models import ModelSpec
 from exploration.config.spec import Spec
@@ -41,16 +41,17 @@ def warm_up(
     catalog, everyone = traffic.catalog, tuple(range(len(spec.arms)))
     # Models that count alike share their counters until they are fitted.
     states = {_counting(m): Learning(m, Counters.empty(m)) for m in (_INCUMBENT, *models.values())}
-    for day in range(1 - spec.traffic.warmup_days, 1):
+
+    def observed(day: int) -> dict[tuple, tuple[Learning, Holdout]]:
         incumbent = states[_counting(_INCUMBENT)].counters
         totals = traffic.history(day) or _simulated(spec, traffic, day, incumbent, threads)
         on_day(day, totals)
-        seen = {
-            key: state.observe(catalog, totals, everyone, spec.auction.position_weights)
-            for key, state in states.items()
-        }
-        states = {key: state for key, (state, _) in seen.items()}
-    learnings, contests = {}, {}
+        weights = spec.auction.position_weights
+        return {key: state.observe(catalog, totals, everyone, weights) for key, state in states.items()}
+
+    for day in range(1 - spec.traffic.warmup_days, 0):
+        states = {key: state for key, (state, _) in observed(day).items()}
+    seen, learnings, contests = observed(0), {}, {}
     for name, model in models.items():
         state, holdout = seen[_counting(model)]
         learnings[name], contests[name] = replace(state, spec=model).retrain(holdout, spec.report.n_th)

@@ -1,9 +1,11 @@
-"""Writing a report to disk."""
+"""Writing the files that users ask for."""
 
 import csv
 import io
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 from exploration.analysis import Report
 from exploration.analysis.rows import RESULTS, result_rows
@@ -20,21 +22,29 @@ def as_csv(report: Report) -> str:
 
 
 def write(path: Path, content: str) -> Path:
-    """All or nothing: a reader never finds half a file."""
-    target = path.resolve()
-    partial = target.parent / f".{target.name[:100]}.{os.getpid()}"
-    try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(content.encode())  # a pipe or a device must not be replaced
-            return path
-        try:
-            partial.write_bytes(content.encode())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode())
     return path
+
+
+@contextmanager
+def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
+    """A hidden file to write, which takes the path's place once it is whole: no reader finds half a file."""
+    target = path.resolve()
+    partial = target.parent / f".{uuid4().hex[:8]}.{path.name[-100:]}"
+    try:
+        if make_folder:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():
+            yield path  # a pipe or a device must not be replaced
+        else:
+            yield partial
+            partial.replace(target)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 def _inert(cell: object) -> object:

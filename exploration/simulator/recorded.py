@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from exploration.click_model import hierarchy
-from exploration.click_model.counters import ID_LEVELS
+from exploration.click_model.counters import DEVICE_PRIOR_CLICKS, ID_LEVELS
 from exploration.config.spec import Spec
 from exploration.records import Catalog, Matches, Searches, Totals
 from exploration.replay.recording import Auctions, Recording
@@ -15,7 +15,6 @@ from exploration.serving.draws import Purpose, stream
 from exploration.simulator import people
 from exploration.simulator.posterior import HIGHEST_CTR, draw_true_ctr
 
-_DEVICE_PRIOR_CLICKS = 50
 _LOWEST_PCTR = 1e-4
 
 
@@ -46,7 +45,7 @@ def draw_truth(catalog: Catalog, seen: Seen, start: np.ndarray, spec: Spec) -> T
     )
     expected = ec * rates.features(ids)["rate"][seen.pair]
     actual, due = (
-        np.bincount(seen.device, values, len(catalog.devices)) + _DEVICE_PRIOR_CLICKS
+        np.bincount(seen.device, values, len(catalog.devices)) + DEVICE_PRIOR_CLICKS
         for values in (seen.clicks, expected * seen.clicks.sum() / expected.sum())
     )
     factors = actual / due

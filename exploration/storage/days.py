@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from exploration.records import SCHEMAS, TOTALS, Totals, summed
+from exploration.records import KEYS, SCHEMAS, SUMS, TOTALS, summed
 from exploration.storage import bulk
 from exploration.storage.database import execute, lock
 
@@ -93,18 +93,13 @@ def dump(connection: Connection, table: str, experiment_id: int, day: int, file:
 
 
 def read_totals(
-    connection: Connection, experiment_id: int, day: int, names: Iterable[str] = TOTALS
-) -> Totals:
-    """One row a key, in no particular order."""
-    stored = [p for p in partitions(connection, experiment_id) if p.day == day]
-
-    def read(name: str) -> pa.Table:
-        columns = ", ".join(TOTALS[name].names)
-        shards = [
-            bulk.read(connection, f"SELECT {columns} FROM {p.name}", TOTALS[name])
-            for p in stored
-            if p.table == name
-        ]
-        return shards[0] if len(shards) == 1 else summed(name, shards)
-
-    return {name: read(name) for name in names}
+    connection: Connection, experiment_id: int, day: int, table: str, sums: Iterable[str] = ()
+) -> pa.Table:
+    """One row a key, in no particular order, with these sums or else all."""
+    schema = pa.schema(map(TOTALS[table].field, [*KEYS[table], *(sums or SUMS[table])]))
+    shards = [
+        bulk.read(connection, f"SELECT {', '.join(schema.names)} FROM {partition.name}", schema)
+        for partition in partitions(connection, experiment_id)
+        if (partition.table, partition.day) == (table, day)
+    ]
+    return shards[0] if len(shards) == 1 else summed(table, [schema.empty_table(), *shards])

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -13,9 +12,8 @@ from pathlib import Path
 import tomli_w
 
 from exploration.storage.database import Database
+from tests.command import EXPLORATION
 from tests.markets import ARMS, fingerprint
-
-EXPLORATION = str(Path(sys.executable).with_name("exploration"))
 
 
 def spec_file(folder, name, days=2):

@@ -4,7 +4,7 @@ from uuid import uuid4
 import pytest
 
 from exploration.errors import UserError
-from exploration.pipeline import logs
+from exploration.pipeline import impressions, logs
 from exploration.pipeline.connection import connect
 from exploration.pipeline.importing import import_log
 from exploration.storage.database import execute
@@ -138,7 +138,7 @@ def test_ids_and_queries_stay_text(add, name):
     ]
     add(as_csv([records()[0] | {"search_id": t, "query": t, "ad_id": t, "title": t} for t in texts]))
     assert view(name, "search_id, query, further ->> 'title'") == [(text,) * 3 for text in texts]
-    shown = logs.shown(name)
+    shown = impressions.shown(name)
     assert shown["query"].to_pylist() == shown["ad_id"].to_pylist() == shown["title"].to_pylist() == texts
 
 
@@ -146,19 +146,19 @@ def test_later_files_may_bring_optional_columns(add, name):
     add(as_csv([records()[0] | {"keyword": "k"}]))
     add(as_csv([records()[4] | {"search_id": "s4", "time": "2025-05-01", "coin": "t", "title": "t"}]))
     assert view(name, "coin, further") == [(None, {"keyword": "k"}), (True, {"keyword": None, "title": "t"})]
-    assert logs.shown(name)["title"].to_pylist() == [None, "t"]
+    assert impressions.shown(name)["title"].to_pylist() == [None, "t"]
 
 
 def test_shown_ads_are_the_same_from_the_store_and_the_file(add, name, tmp_path):
     add(LOG)
-    shown = logs.shown(name).to_pydict()
+    shown = impressions.shown(name).to_pydict()
     assert (shown["day"], shown["position"], shown["clicks"]) == ([1, 1, 2, 2], [1, 2, 1, 4], [1, 0, 0, 1])
-    assert shown == logs.shown(saved(tmp_path)).to_pydict()
+    assert shown == impressions.shown(saved(tmp_path)).to_pydict()
 
 
 def test_a_test_file_keeps_every_row_and_needs_no_outcome(tmp_path):
     text = without("click")
-    rows = logs.shown_in_file(saved(tmp_path, text + text.splitlines()[1]))
+    rows = impressions.shown_in_file(saved(tmp_path, text + text.splitlines()[1]))
     assert rows["position"].to_pylist() == [1, 2, None, None, 1, 4, 1]
     assert "clicks" not in rows.column_names
 
@@ -170,7 +170,7 @@ def test_delete_leaves_no_table(add, name):
     with connect().transaction() as connection:
         assert execute(connection, f"SELECT to_regclass('log_{log.id}_20250323')").scalar() is None
     with pytest.raises(UserError, match="no file or imported log"):
-        logs.shown(name)
+        impressions.shown(name)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +182,6 @@ def test_delete_leaves_no_table(add, name):
 )
 def test_the_kdd_samples(file, totals, data, name):
     import_log([data / "kdd2012" / file], name)
-    shown = logs.shown(name).to_pydict()
+    shown = impressions.shown(name).to_pydict()
     assert (len(shown["ad_id"]), sum(shown["impressions"]), sum(shown["clicks"])) == totals
-    assert shown == logs.shown_in_file(data / "kdd2012" / file).to_pydict()
+    assert shown == impressions.shown_in_file(data / "kdd2012" / file).to_pydict()

@@ -92,7 +92,9 @@ def test_the_logs_own_searches_are_replayed_after_its_real_history(origin):
         assert sql(query, name="again", shift=2, last=last) == sql(query, name="origin", shift=0, last=last)
     with connect().transaction() as connection:
         for day, totals in rerun(replay_of()):
-            assert ordered(days.read_totals(connection, again.id, day)) == ordered(totals)
+            assert ordered(
+                {name: days.read_totals(connection, again.id, day, name) for name in totals}
+            ) == ordered(totals)
     report = reports.finished("again")
     assert report["agreement"]["pages"] == 1
     assert any("logged page on 100% of" in note for note in report["notes"])

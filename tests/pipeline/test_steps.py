@@ -50,7 +50,9 @@ def plain():
 def test_postgres_holds_what_the_same_spec_gives_in_memory(plain):
     with connect().transaction() as connection:
         for day, totals in rerun(small()):
-            assert ordered(days.read_totals(connection, plain.id, day)) == ordered(totals)
+            assert ordered(
+                {name: days.read_totals(connection, plain.id, day, name) for name in totals}
+            ) == ordered(totals)
 
 
 def test_the_views_give_the_reports_metrics(plain):
