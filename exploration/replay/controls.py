@@ -31,7 +31,7 @@ def plan_day(spec: Spec, traffic: Traffic, day: int, scores: dict[str, Scores]) 
 
     def prepared(plan: Plan) -> Plan:
         def policy_for(serving: Plan) -> Policy:
-            return plan.policy.for_day(lambda: serving.candidates(*sample()))
+            return plan.policy.for_day(day, lambda: serving.candidates(*sample()))
 
         today = replace(plan, policy=policy_for(plan))
         if not np.isfinite(traffic.budgets).any():

@@ -85,9 +85,10 @@ class Plan:
         candidates = Candidates(matches.offsets, matches.bid, pctrs, n, blacklisted, keys, self.auction)
         if not self.policy.uses_posterior:
             return candidates
-        return candidates._replace(
-            uncertainty=scores["uncertainty"].take(matches.pair), volume=scores["volume"].take(matches.pair)
-        )
+        volume = scores["volume"].take(matches.pair)
+        if self.throttle is not None:
+            volume *= self.throttle.take(matches.ad)
+        return candidates._replace(uncertainty=scores["uncertainty"].take(matches.pair), volume=volume)
 
     def page(self, searches: Searches, matches: Matches) -> Page:
         return decide(self.candidates(searches, matches), self.policy)

@@ -60,6 +60,7 @@ class ExportedArm:
     def inputs(self, query: str, ad_ids: Sequence[str], device: str | None = None) -> dict[str, Any]:
         """Every argument of `serve` but the bids, for one search."""
         scores = self._of_ads(ad_ids) | self._pairs.take([self._pair(query, ad) for ad in ad_ids])
+        scores["volume"] = scores["volume"] * scores["throttle"]
         return {
             "pctrs": np.minimum(scores["pctr"] * self.devices.get(device or "unknown", 1), 1).astype(float),
             "impressions": scores["n"].astype(float),

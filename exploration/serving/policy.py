@@ -27,7 +27,7 @@ class Candidates(NamedTuple):
     uncertainty: np.ndarray | None = None
     """The standard deviation of the true CTR relative to the pCTR, as the click model sees it."""
     volume: np.ndarray | None = None
-    """How many times a day each ad is expected to be matched to this query."""
+    """How many times a day each ad is expected to enter this query's auction."""
 
 
 class Policy(Section):
@@ -57,8 +57,8 @@ class Policy(Section):
         """This policy with any automatic parameter worked out from pre-experiment traffic."""
         return self
 
-    def for_day(self, rehearsal: Callable[[], Candidates]) -> Self:
-        """This policy as it will serve a day. `rehearsal` gives searches like that day's, if they help."""
+    def for_day(self, day: int, rehearsal: Callable[[], Candidates]) -> Self:
+        """This policy as it will serve that day. `rehearsal` gives searches like the day's, if they help."""
         return self
 
 

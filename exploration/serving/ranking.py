@@ -4,9 +4,9 @@ Ranking is most of the work of serving, and the compiler will not vectorise it u
 is built from LLVM's vector operations, which it turns into whatever the processor has.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
@@ -19,15 +19,16 @@ _INDEX = ir.IntType(64)
 _SCORES, _INDEXES = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(_INDEX, LANES)
 
 
-@intrinsic
-def rank_lanes(
-    _: Any, scores: np.ndarray, offsets: np.ndarray, longest: int, best: np.ndarray, ads: np.ndarray
-) -> Any:
-    """Search i has scores[offsets[i]:offsets[i + 1]]. Fills column i of `best` and `ads`, for RANKS rows.
-
-    Of equal scores the earlier wins. `scores` must have room for `longest + LANES` after the last offset.
-    """
+def _signature(_: Any, scores: Any, offsets: Any, longest: Any, best: Any, ads: Any) -> Any:
     return types.void(scores, offsets, longest, best, ads), _generate
+
+
+rank_lanes: Callable[..., None] = intrinsic(_signature)
+"""Takes `scores, offsets, longest, best, ads`, where search i has scores[offsets[i]:offsets[i + 1]].
+
+Fills column i of `best` and `ads` for RANKS rows; of equal scores, the earlier wins. It reads whole vectors,
+so `scores` must have room for `longest + LANES` after the last offset.
+"""
 
 
 def _generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: tuple) -> None:

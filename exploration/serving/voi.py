@@ -12,38 +12,44 @@ import numpy as np
 from pydantic import Field
 
 from exploration.errors import UserError
+from exploration.serving.allowance import papers_boosts
 from exploration.serving.auction import kept_score
 from exploration.serving.compiled import compiled, inlined
 from exploration.serving.draws import uniform
-from exploration.serving.page import decide
 from exploration.serving.policy import Candidates, Policy
 from exploration.serving.ucb import Ucb
 
-_SHARE_OF_PAPER = 0.38
+_SHARE_OF_PAPER = 0.42
 _FEWEST_BOOSTS = 1.0
+_CLEAR = 1 + 1e-6  # so that rounding cannot leave a boosted ad just under the filter
+_USUAL_UNCERTAINTY = 0.55  # of an ad never shown
 _OUT_OF_REACH = 3.0  # standard deviations
 
 
 class Voi(Policy):
-    """On each explored search, lifts at most one uncertain ad into the slot where it gains most."""
+    """Ranks uncertain ads by their score plus what an impression would teach, where that gains enough."""
 
     uses_posterior = True
     ranges: ClassVar = {
         "epsilon": (0.05, 1.0),
-        "boosts": (2.0, 500.0),
+        "boosts": (2.0, 1000.0),
         "horizon": (1.0, 30.0),
-        "dose": (0.3, 5.0),
+        "caution": (1.0, 10.0),
+        "dose": (0.1, 3.0),
+        "settled": (0.1, 0.4),
     }
 
-    epsilon: float = Field(0.25, ge=0, le=1)
+    epsilon: float = Field(0.5, ge=0, le=1)
     """The share of searches on which the policy may act."""
     boosts: float | None = Field(None, gt=0, le=1000)
-    """Boosted impressions to spend per 1,000 searches. Unless set, 38% of what the paper's policy would."""
+    """Boosted impressions to spend per 1,000 searches. Unless set, 42% of what the paper's policy would."""
     paper_alpha: float | None = Field(None, ge=0)
     """The alpha of the paper's policy that `boosts` is measured against. Unless set, as for its "auto"."""
-    horizon: float = Field(3, gt=0, le=1000)
-    """How many days of the gain from knowing an ad's CTR are credited to one dose."""
-    dose: float = Field(1, gt=0, le=100)
+    horizon: float = Field(7, gt=0, le=1000)
+    """Days of the gain from knowing an ad's CTR that are credited to halving its variance."""
+    caution: float = Field(4, ge=1, le=1000)
+    """How many times over the loss from pushing a better ad down is counted."""
+    dose: float = Field(0.4, gt=0, le=100)
     """An ad's impressions a day, in units of those that would halve its variance."""
     settled: float = Field(0.2, ge=0)
     """Ads whose uncertainty is lower are left alone."""
@@ -51,12 +57,11 @@ class Voi(Policy):
     """What a boosted impression must be worth. Unless set, it is set each day to keep to `boosts`."""
 
     def boost(self, candidates: Candidates, searches: np.ndarray, pctrs: np.ndarray) -> None:
-        offers = self._offers(candidates, searches)
-        _take_first(offers, candidates.offsets, candidates.keys, pctrs)
+        _take(self._offers(candidates, searches), candidates.offsets, candidates.keys, pctrs)
 
     def boost_probabilities(self, candidates: Candidates, searches: np.ndarray) -> np.ndarray:
         offers, chances = self._offers(candidates, searches), np.zeros(len(candidates.bids), np.float32)
-        chances[offers.ad] = _chances_of_being_first(offers)
+        chances[offers.ad] = offers.chance
         return chances
 
     def fitted(self, candidates: Candidates) -> Self:
@@ -64,7 +69,7 @@ class Voi(Policy):
             return self
         return self.model_copy(update={"paper_alpha": Ucb().fitted(candidates).alpha})
 
-    def for_day(self, rehearsal: Callable[[], Candidates]) -> Self:
+    def for_day(self, day: int, rehearsal: Callable[[], Candidates]) -> Self:
         if self.min_gain is not None:
             return self
         candidates = rehearsal()
@@ -72,9 +77,9 @@ class Voi(Policy):
             candidates, np.arange(len(candidates.keys))
         )
         order = np.argsort(-offers.gain, kind="stable")
-        spent = self.epsilon * np.cumsum(_chances_of_being_first(offers)[order])
+        spent = self.epsilon * np.cumsum(offers.chance[order])
         boosts = self.boosts or max(
-            _SHARE_OF_PAPER * _papers_boosts(candidates, self.paper_alpha), _FEWEST_BOOSTS
+            _SHARE_OF_PAPER * papers_boosts(candidates, self.paper_alpha, day), _FEWEST_BOOSTS
         )
         beyond = order[spent > boosts / 1000 * len(candidates.keys)]
         return self.model_copy(update={"min_gain": float(offers.gain[beyond[0]]) if len(beyond) else 0.0})
@@ -91,13 +96,6 @@ class Voi(Policy):
         return _Offers(search.astype(int), ad.astype(int), *terms)
 
 
-def _papers_boosts(candidates: Candidates, alpha: float | None) -> float:
-    """The boosted impressions per 1,000 of these searches under the paper's settings."""
-    page = decide(candidates, Ucb(epsilon=1, alpha="auto" if alpha is None else alpha).fitted(candidates))
-    shown = np.count_nonzero(page.positions[page.pctrs > candidates.pctrs])
-    return 1000 * Ucb().epsilon * shown / max(len(candidates.keys), 1)
-
-
 class _Rules(NamedTuple):
     aqf: float
     reserve: float
@@ -105,13 +103,14 @@ class _Rules(NamedTuple):
     north_slots: float
     epsilon: float
     horizon: float
+    caution: float
     dose: float
     settled: float
     min_gain: float
 
 
 class _Offers(NamedTuple):
-    """Boosts worth making, by search and then the best first. Each is on offer only with its `chance`."""
+    """Boosts worth making. Each is made with its `chance`, whatever becomes of the others."""
 
     search: np.ndarray
     ad: np.ndarray
@@ -127,7 +126,7 @@ def _offers(inputs: tuple, searches: np.ndarray, weights: np.ndarray, rules: _Ru
     found, count, slots = np.empty((len(bids), 5)), 0, len(weights) - 1
     best, rivals = np.empty(slots + 1), np.empty(slots)
     for search in searches:
-        first, best[:] = count, 0
+        best[:] = 0
         for ad in range(offsets[search], offsets[search + 1]):
             _insert(best, kept_score(bids[ad], pctrs[ad], rules.aqf, rules.reserve))
         for ad in range(offsets[search], offsets[search + 1]):
@@ -142,20 +141,9 @@ def _offers(inputs: tuple, searches: np.ndarray, weights: np.ndarray, rules: _Ru
                 bids[ad], pctrs[ad], uncertainty[ad], volume[ad], own, rivals, weights, rules
             )
             if gain > rules.min_gain:
-                _add_offer(found, first, count, (float(search), float(ad), gain, pctr, chance))
+                found[count] = float(search), float(ad), gain, pctr, chance
                 count += 1
     return found[:count]
-
-
-@inlined
-def _add_offer(found: np.ndarray, first: int, place: int, offer: tuple[float, ...]) -> None:
-    """Among this search's offers, which begin at `first`, after those that gain as much or more."""
-    while place > first and found[place - 1, 2] < offer[2]:
-        for column in range(len(offer)):
-            found[place, column] = found[place - 1, column]
-        place -= 1
-    for column in range(len(offer)):
-        found[place, column] = offer[column]
 
 
 @inlined
@@ -186,39 +174,56 @@ def _offer(
     weights: np.ndarray,
     rules: _Rules,
 ) -> tuple[float, float, float]:
-    """The gain from one impression in the ad's best slot, the pCTR that wins it, and how often to do so."""
+    """The gain from boosting the ad once, the pCTR to give it, and how often to do so."""
     score, lowest = bid * pctr, max(bid * rules.aqf, rules.reserve)
-    unaided, worth_now = len(rivals), 0.0
-    for slot in range(len(rivals) - 1, -1, -1):
-        if own > rivals[slot]:
-            unaided, worth_now = (
-                slot,
-                worth_now + (weights[slot] - weights[slot + 1]) * (score - rivals[slot]),
-            )
-    # In position-weighted impressions. Only ads that do well get more doses, so one prices the whole answer.
-    dose = rules.dose / (uncertainty**2 * pctr)
-    lacking = dose - weights[unaided] * volume
+    unaided = _slot(own, rivals)
+    # In position-weighted impressions: those that would halve the ad's variance.
+    enough = 1 / (uncertainty**2 * pctr)
+    lacking = rules.dose * enough - weights[unaided] * volume
+    # Much of what is unknown of a very uncertain ad is its advertiser's or its query's, so others gain too.
+    spillover = (uncertainty / _USUAL_UNCERTAINTY) ** 3
+    # The later searches whose gain is credited to one impression.
+    searches = rules.horizon * volume * spillover / enough * lacking / (rules.dose * enough)
+    if lacking <= 0 or (searches + 1) * score <= rules.min_gain:
+        return 0.0, 0.0, 0.0
     width = np.sqrt(np.log1p(uncertainty**2))
-    if lacking <= 0 or rules.horizon * volume * score / dose + score <= rules.min_gain:
+    knowing = _expected_worth(score, lowest, width, rivals, weights) - _worth(score, unaided, rivals, weights)
+    learning = searches * knowing
+    wanted = max(score + learning / rules.caution, lowest * _CLEAR)
+    boosted = min(_tempered(wanted, max(rivals[0], lowest)), bid)
+    slot = _slot(boosted, rivals)
+    added = weights[slot] - weights[unaided]
+    if learning <= 0 or added <= 0 or boosted < lowest:
         return 0.0, 0.0, 0.0
-    learning = (
-        rules.horizon * volume * (_expected_worth(score, lowest, width, rivals, weights) - worth_now) / dose
-    )
-    if learning <= 0:
-        return 0.0, 0.0, 0.0
-    learning *= lacking / dose
+    gain = added * learning
+    for each in range(slot, unaided):
+        ahead = score - rivals[each]
+        gain += (weights[each] - weights[each + 1]) * min(ahead, rules.caution * ahead)
+    return gain, boosted / bid, min(1.0, lacking / (rules.epsilon * volume * added))
 
-    offer, worth = (0.0, 0.0, 0.0), 0.0
-    for slot in range(len(rivals) - 1, -1, -1):
-        worth += (weights[slot] - weights[slot + 1]) * (score - rivals[slot])
-        floor = max(rivals[slot], lowest)
-        ceiling = min(rivals[slot - 1] if slot else 1.5 * floor, bid)
-        added = weights[slot] - weights[unaided]
-        gain = added * learning + worth - worth_now
-        if slot < unaided and floor < ceiling and added > 0 and gain > offer[0]:
-            # Midway between its neighbours, so that no price is pushed up to a bid.
-            offer = gain, np.sqrt(floor * ceiling) / bid, min(1.0, lacking / (rules.epsilon * volume * added))
-    return offer
+
+@inlined
+def _tempered(score: float, top: float) -> float:
+    """Keeps scores in order but under twice the top one, since a higher pCTR only lowers the ad's price."""
+    return score if score <= top else top * (2 - top / score)
+
+
+@inlined
+def _slot(score: float, rivals: np.ndarray) -> int:
+    """From 0; one past the last if the ad is not shown."""
+    slot = len(rivals)
+    while slot and score > rivals[slot - 1]:
+        slot -= 1
+    return slot
+
+
+@inlined
+def _worth(score: float, slot: int, rivals: np.ndarray, weights: np.ndarray) -> float:
+    """What an ad adds to the page in that slot, less what the ads that it pushes down lose."""
+    worth = 0.0
+    for each in range(slot, len(rivals)):
+        worth += (weights[each] - weights[each + 1]) * (score - rivals[each])
+    return worth
 
 
 @inlined
@@ -242,19 +247,8 @@ def _above(z: float) -> float:
 
 
 @compiled
-def _take_first(offers: _Offers, offsets: np.ndarray, keys: np.ndarray, pctrs: np.ndarray) -> None:
-    taken = -1
-    for i, (search, ad) in enumerate(zip(offers.search, offers.ad)):  # noqa: B905 (numba has no `strict`)
-        if search != taken and uniform(keys[search], 1 + ad - offsets[search]) < offers.chance[i]:
-            pctrs[ad], taken = offers.pctr[i], search
-
-
-@compiled
-def _chances_of_being_first(offers: _Offers) -> np.ndarray:
-    chances, untaken = np.empty(len(offers.ad)), 1.0
-    for i in range(len(chances)):
-        if i and offers.search[i] != offers.search[i - 1]:
-            untaken = 1.0
-        chances[i] = untaken * offers.chance[i]
-        untaken -= chances[i]
-    return chances
+def _take(offers: _Offers, offsets: np.ndarray, keys: np.ndarray, pctrs: np.ndarray) -> None:
+    for i, ad in enumerate(offers.ad):
+        search = offers.search[i]
+        if uniform(keys[search], 1 + ad - offsets[search]) < offers.chance[i]:
+            pctrs[ad] = offers.pctr[i]

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exploration import Auction, Candidates, Thompson, Voi, serve
+from exploration import Auction, Candidates, Thompson, Ucb, Voi, serve
 from exploration.errors import UserError
 from exploration.serving.page import decide
 from exploration.serving.policy import search_keys
@@ -37,20 +37,27 @@ def traffic(seed, searches, auction=None):
 
 
 @given(st.integers(0, 2**32), st.integers(0, 4), st.integers(0, 4), st.sampled_from([0, 0.01, 0.05]))
-def test_every_voi_boost_wins_a_better_slot_and_settled_ads_are_left_alone(seed, north, south, north_reserve):
+def test_a_lone_voi_boost_wins_a_better_slot_and_settled_ads_are_left_alone(
+    seed, north, south, north_reserve
+):
     candidates = traffic(seed, 30, Auction(north_slots=north, south_slots=south, north_reserve=north_reserve))
     page, plain = decide(candidates, EAGER), decide(candidates, Voi(epsilon=0))
     boosted = page.pctrs != candidates.pctrs
     assert not np.any(boosted & (candidates.blacklisted | (candidates.uncertainty <= 0.2)))
-    assert np.all(page.positions[boosted] > 0)
-    assert np.all((page.positions < plain.positions)[boosted] | (plain.positions[boosted] == 0))
-    assert np.diff(np.r_[0, np.cumsum(boosted)][candidates.offsets]).max() <= 1
+    assert np.all(page.pctrs >= candidates.pctrs)
+    # Two boosted ads may be after the same slot.
+    in_search = np.diff(np.r_[0, np.cumsum(boosted)][candidates.offsets])
+    alone = boosted & np.repeat(in_search == 1, np.diff(candidates.offsets))
+    assert np.all(page.positions[alone] > 0)
+    assert np.all((page.positions < plain.positions)[alone] | (plain.positions[alone] == 0))
     assert np.all(page.prices <= candidates.bids)
 
 
 @pytest.mark.parametrize("better", [{"volume": 150}, {"bid": 1.5}, {"uncertainty": 0.65}])
 def test_voi_prefers_the_ad_about_which_knowledge_is_worth_more(better):
-    assert page_of(WARM, COLD, COLD | better)[1] == [2]
+    page, boosted = page_of(WARM, COLD, COLD | better)
+    assert boosted == [1, 2]
+    assert page.positions[2] < page.positions[1]
 
 
 def test_voi_takes_an_empty_slot_but_will_not_displace_ads_that_it_could_never_beat():
@@ -72,8 +79,23 @@ def test_boost_probabilities_are_true(policy):
 
 
 def test_voi_keeps_to_its_budget():
-    policy, today = Voi(boosts=30).for_day(lambda: traffic(1, 40_000)), traffic(2, 40_000)
+    policy, today = Voi(boosts=30).for_day(1, lambda: traffic(1, 40_000)), traffic(2, 40_000)
     assert np.sum(decide(today, policy).pctrs > today.pctrs) == pytest.approx(30 * 40, rel=0.1)
+
+
+def test_voi_spends_less_once_the_papers_policy_would_have_warmed_its_ads():
+    def boosts(day, volume):
+        searches = traffic(1, 20_000)
+        searches = searches._replace(volume=np.full(len(searches.bids), volume))
+        return np.sum(
+            decide(searches, Voi(paper_alpha=20).for_day(day, lambda: searches)).pctrs > searches.pctrs
+        )
+
+    paper = traffic(1, 20_000)
+    page = decide(paper, Ucb(alpha=20))
+    assert 0.3 < boosts(1, 100.0) / np.count_nonzero(page.positions[page.pctrs > paper.pctrs]) < 0.5
+    assert boosts(20, 5.0) == pytest.approx(boosts(1, 5.0), rel=0.05)
+    assert boosts(20, 5000.0) < 0.5 * boosts(1, 5000.0)
 
 
 def test_thompson_draws_from_the_posterior_of_cold_ads_only():
