@@ -36,7 +36,10 @@ def replay_day(
     paired: bool = False,
     recorder: Recorder = lambda _: nullcontext(lambda _: None),
 ) -> Totals:
-    """With `paired`, every arm serves every search. Neither shards nor threads change the result."""
+    """Neither shards nor threads change the result.
+
+    With `paired`, every arm serves every search, and the costly chances of a boost are not worked out.
+    """
     searches = range(traffic.count(day)) if shard is None else shard
     ledger = Ledger(traffic.catalog, spec.auction, len(plans))
 
@@ -65,7 +68,7 @@ def _serve(
         for searches in _batches(theirs, traffic.depths(day, theirs)):
             matches = traffic.match(day, searches)
             for plan in together:
-                served = plan.serve(searches, matches, log_all=spec.special_log == "all")
+                served = plan.serve(searches, matches, None if paired else spec.special_log)
                 yield served._replace(click=traffic.clicks(day, searches, matches, served.position))
 
 

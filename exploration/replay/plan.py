@@ -93,16 +93,15 @@ class Plan:
     def page(self, searches: Searches, matches: Matches) -> Page:
         return decide(self.candidates(searches, matches), self.policy)
 
-    def serve(self, searches: Searches, matches: Matches, *, log_all: bool = False) -> Served:
-        """What happens to the searches, before anyone clicks."""
+    def serve(self, searches: Searches, matches: Matches, special_log: str | None = "explored") -> Served:
+        """What happens to the searches, before anyone clicks. Only `special_log` gets boost probabilities."""
         candidates = self.candidates(searches, matches)
         page = decide(candidates, self.policy)
         coin = np.zeros(len(searches.search), bool)
         coin[page.explored] = True
         raw, fate = candidates.pctrs, fates(matches.bid, page.pctrs, page.positions, self.auction)
-        chances = self.policy.boost_probabilities(
-            candidates, np.arange(len(coin)) if log_all else page.explored
-        )
+        logged = np.arange(len(coin)) if special_log == "all" else page.explored
+        chances = self.policy.boost_probabilities(candidates, logged) if special_log else None
         chances = (page.pctrs > raw if chances is None else chances) * np.float32(self.policy.epsilon)
         if self.throttle is not None:
             out = raw == _SITS_OUT

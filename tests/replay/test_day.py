@@ -57,11 +57,9 @@ def test_totals_add_up_to_what_was_served():
 
 
 def test_the_coin_is_the_same_in_every_arm_and_boost_probabilities_are_true():
-    batches = []
-    replaying.replay_day(
-        *first_day(small(special_log="all")), paired=True, recorder=lambda _: nullcontext(batches.append)
-    )
-    control, explore = batches[:2]
+    _, traffic, day, plans = first_day(small())
+    searches = traffic.searches(day, 0, traffic.count(day))
+    control, explore = (plan.serve(searches, traffic.match(day, searches), "all") for plan in plans.values())
     assert np.array_equal(control.coin, explore.coin)
     assert control.coin.mean() == pytest.approx(0.2, abs=0.02)
     assert explore.boost_probability.sum() == pytest.approx(
