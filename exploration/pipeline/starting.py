@@ -13,7 +13,7 @@ from exploration.config.markets import MARKETS
 from exploration.config.models import OTHER_COLUMNS, ModelSpec, bundled_models, read_model
 from exploration.config.spec import Spec
 from exploration.errors import UserError, suggestion
-from exploration.pipeline import live, sources, training
+from exploration.pipeline import allocator, live, sources, training
 from exploration.records import Evidence, Totals
 from exploration.replay.traffic import Traffic
 from exploration.replay.warmup import warm_up
@@ -115,6 +115,7 @@ def _warmed_up(
         for name, table in totals.items():
             filled.append(days.Partition(name, experiment.id, day, 0))
             days.fill(connection, filled[-1], [table])
+        allocator.release()
         on_day(day)
 
     warmed = warm_up(spec, experiment.models, traffic, log, cores())

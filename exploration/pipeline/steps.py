@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from sqlalchemy import Connection
 
 from exploration.errors import UserError
+from exploration.pipeline import allocator
 from exploration.pipeline.connection import connect
 from exploration.pipeline.experiments import refreshed
 from exploration.storage import experiments
@@ -98,6 +99,7 @@ def _once(step: str, name: str, day: int, shard: int, work: Callable[[Connection
         if day <= experiment.day or (step, shard) in done:
             return f"The {step} step of day {day} was already done, and is left as it is."
         _check_order(experiment, step, day, shard, done)
+        allocator.release()
         summary = work(connection, experiment)
         experiments.mark_done(connection, experiment.id, day, step, shard)
         return summary

@@ -94,7 +94,7 @@ class Plan:
         return decide(self.candidates(searches, matches), self.policy)
 
     def serve(self, searches: Searches, matches: Matches, special_log: str | None = "explored") -> Served:
-        """What happens to the searches, before anyone clicks. Only `special_log` gets boost probabilities."""
+        """What happens to the searches, before anyone clicks. Chances of a boost are for the special log."""
         candidates = self.candidates(searches, matches)
         page = decide(candidates, self.policy)
         coin = np.zeros(len(searches.search), bool)
