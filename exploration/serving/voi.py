@@ -4,6 +4,7 @@ Values are in bids of clicked ads. An ad's rivals are the scores that would fill
 its worth is what it adds to that page.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from math import erfc
 from typing import ClassVar, NamedTuple, Self
@@ -23,6 +24,7 @@ _SHARE_OF_PAPER = 0.42
 _FEWEST_BOOSTS = 1.0
 _CLEAR = 1 + 1e-6  # so that rounding cannot leave a boosted ad just under the filter
 _USUAL_UNCERTAINTY = 0.55  # of an ad never shown
+_EASING = 0.1
 _OUT_OF_REACH = 3.0  # standard deviations
 
 
@@ -73,16 +75,18 @@ class Voi(Policy):
         if self.min_gain is not None:
             return self
         candidates = rehearsal()
-        offers = self.model_copy(update={"min_gain": 0.0})._offers(
-            candidates, np.arange(len(candidates.keys))
-        )
-        order = np.argsort(-offers.gain, kind="stable")
-        spent = self.epsilon * np.cumsum(offers.chance[order])
+        searches = np.arange(len(candidates.keys))
+        offers = self.model_copy(update={"min_gain": 0.0})._offers(candidates, searches)
         boosts = self.boosts or max(
             _SHARE_OF_PAPER * papers_boosts(candidates, self.paper_alpha, day), _FEWEST_BOOSTS
         )
-        beyond = order[spent > boosts / 1000 * len(candidates.keys)]
-        return self.model_copy(update={"min_gain": float(offers.gain[beyond[0]]) if len(beyond) else 0.0})
+
+        def affordable(min_gain: float) -> bool:
+            spent = self.epsilon * np.sum(offers.chance * _eased(offers.gain, min_gain))
+            return spent <= boosts / 1000 * len(searches)
+
+        bars = offers.gain.max(initial=0) * np.append(0, np.geomspace(1e-9, 1, 100_000))
+        return self.model_copy(update={"min_gain": float(bars[bisect_left(bars, True, key=affordable)])})
 
     def _offers(self, c: Candidates, searches: np.ndarray) -> "_Offers":
         if self.min_gain is None:
@@ -92,8 +96,13 @@ class Voi(Policy):
         settings = vars(auction) | vars(self)
         rules = _Rules._make(float(settings[name]) for name in _Rules._fields)
         inputs = c.offsets, c.bids, c.pctrs, c.blacklisted, c.uncertainty, c.volume
-        search, ad, *terms = _offers(inputs, searches, weights, rules).T.copy()
-        return _Offers(search.astype(int), ad.astype(int), *terms)
+        search, ad, gain, pctr, chance = _offers(inputs, searches, weights, rules).T.copy()
+        return _Offers(search.astype(int), ad.astype(int), gain, pctr, chance * _eased(gain, self.min_gain))
+
+
+def _eased(gains: np.ndarray, min_gain: float) -> np.ndarray | float:
+    """Boosts that only just beat the bar are made less often. Else many equal ones would be all or none."""
+    return np.clip((gains / min_gain - 1) / _EASING, 0, 1) if min_gain else 1.0
 
 
 class _Rules(NamedTuple):

@@ -46,6 +46,16 @@ def test_models_are_calibrated_on_a_later_day_and_survive_saving(days, name):
     assert np.array_equal(reloaded.predict(holdout.features), learning.model.predict(holdout.features))
 
 
+def test_a_large_days_examples_are_thinned_but_all_its_clicks_are_counted(days, monkeypatch):
+    whole, _ = learned(days, read_model("lightgbm"))
+    monkeypatch.setattr("exploration.click_model.learning.MOST_EXAMPLES", 1000)
+    thinned, holdout = learned(days, read_model("lightgbm"))
+    assert len(thinned.examples[-1]["ec"]) == 1000 < len(holdout.features["ec"])
+    assert np.array_equal(thinned.counters.pair_clicks, whole.counters.pair_clicks)
+    scores = thinned.retrain(holdout, 500)[1].challenger_scores
+    assert scores.calibration() == pytest.approx(1, abs=0.06)
+
+
 def test_a_worse_or_broken_challenger_is_not_served(days):
     model = read_model("lightgbm")
     learning, holdout = learned(days, model)

@@ -83,6 +83,21 @@ def test_voi_keeps_to_its_budget():
     assert np.sum(decide(today, policy).pctrs > today.pctrs) == pytest.approx(30 * 40, rel=0.1)
 
 
+def test_voi_keeps_to_its_budget_when_all_ads_are_alike():
+    count = 40_000
+    alike = traffic(1, count)._replace(
+        offsets=np.arange(count + 1),
+        bids=np.ones(count),
+        pctrs=np.full(count, 0.018),
+        impressions=np.zeros(count),
+        blacklisted=np.zeros(count, bool),
+        uncertainty=np.full(count, 0.6),
+        volume=np.full(count, 50.0),
+    )
+    policy = Voi(boosts=30).for_day(1, lambda: alike)
+    assert np.count_nonzero(decide(alike, policy).positions) == pytest.approx(30 * 40, rel=0.1)
+
+
 def test_voi_spends_less_once_the_papers_policy_would_have_warmed_its_ads():
     def boosts(day, volume):
         searches = traffic(1, 20_000)
