@@ -33,7 +33,6 @@ class Study:
     catalog: Catalog | None = None
     """Names ads and devices; without it they go by their numbers."""
     assumptions: Sequence[str] = ()
-    checks: Sequence[Check] = ()
     notes: Sequence[str] = ()
     unsupported: Mapping[str, str] = field(default_factory=dict)
     """Columns of the totals that the data cannot fill, each with the reason."""

@@ -33,7 +33,7 @@ def checks(study: Study, users: Sequence[int], srm_p: float | None, mixed_users:
     if mixed_users:
         detail += " Each search counts for the arm that served it."
     found.append(Check("mixed_users", mixed_users <= MIXED_USERS_ALARM * sum(users), detail))
-    return [*found, *study.checks]
+    return found
 
 
 def judge(metrics: Report, settings: ReportSettings, checks: Sequence[Check], users: int) -> tuple[str, str]:

@@ -17,7 +17,7 @@ Recorder = Callable[[int], AbstractContextManager[Callable[[Served], None]]]
 """Given a thread's number, opens what that thread's served searches are written to."""
 
 _SEARCHES_AT_ONCE = 1_000_000
-_CANDIDATES_AT_ONCE = 250_000
+_CANDIDATES_AT_ONCE = 500_000
 _COST_OF_A_SEARCH = 5  # in candidates
 
 

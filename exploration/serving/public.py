@@ -69,7 +69,7 @@ def serve(
 
 def _column(name: str, values: ArrayLike, count: int | None = None, dtype: type = float) -> np.ndarray:
     try:
-        column: np.ndarray = np.asarray(values, dtype, order="C")
+        column: np.ndarray = np.asarray(values, dtype, "C")
     except (TypeError, ValueError) as error:
         raise UserError(f"{name} should hold numbers: {error}.") from None
     if column.ndim != 1:
