@@ -1,4 +1,4 @@
-"""The best scores of eight searches at once, one search in each lane of a vector.
+"""The best scores of several searches at once, one search in each lane of a vector.
 
 Ranking is most of the work of serving, and the compiler will not vectorise it unaided. So this one routine
 is built from LLVM's vector operations, which it turns into whatever the processor has.
@@ -9,9 +9,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-LANES = 8
+LANES = 8 if "+avx512f" in get_host_cpu_features() else 4  # more would not stay in registers
 RANKS = 6  # all that the usual page needs
 NO_SCORE = -1.0
 
@@ -55,9 +56,7 @@ def _generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: tu
         ):
             ad = builder.load(next_ad)
             score = builder.select(builder.icmp_signed("<", ad, ends), row, _SCORES(NO_SCORE))
-            beats = [builder.fcmp_ordered(">", score, builder.load(top)) for top in top_scores]
-            _insert(builder, top_scores, score, beats)
-            _insert(builder, top_ads, ad, beats)
+            _insert(builder, top_scores, top_ads, score, ad)
             builder.store(builder.add(ad, _INDEXES(1)), next_ad)
     for array, tops, kind in (best, top_scores, _SCORES), (ads, top_ads, _INDEXES):
         for rank, top in enumerate(tops):
@@ -65,7 +64,7 @@ def _generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: tu
 
 
 def _transposed(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
-    """From a vector a search to a lane a search. Interleaving halves three times over does that."""
+    """From a vector a search to a lane a search. Interleaving halves, log2(LANES) times, does that."""
     half = LANES // 2
     orders = [
         ir.VectorType(ir.IntType(32), LANES)([start + i // 2 + i % 2 * LANES for i in range(LANES)])
@@ -78,8 +77,18 @@ def _transposed(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
     return rows
 
 
-def _insert(builder: ir.IRBuilder, tops: list[ir.Value], new: ir.Value, beats: list[ir.Value]) -> None:
-    """In each lane, `new` takes the first rank that it beats, and the rest move down."""
-    for rank in reversed(range(RANKS)):
-        heir = builder.select(beats[rank - 1], builder.load(tops[rank - 1]), new) if rank else new
-        builder.store(builder.select(beats[rank], heir, builder.load(tops[rank])), tops[rank])
+def _insert(
+    builder: ir.IRBuilder, top_scores: list[ir.Value], top_ads: list[ir.Value], score: ir.Value, ad: ir.Value
+) -> None:
+    """In each lane, the ad takes the first rank that it beats, and the rest move down."""
+
+    def extreme(order: str, a: ir.Value, b: ir.Value) -> ir.Value:
+        return builder.select(builder.fcmp_ordered(order, a, b), a, b)
+
+    heir_score, heir = score, ad
+    for top_score, top_ad in zip(top_scores, top_ads, strict=True):
+        held_score, held = builder.load(top_score), builder.load(top_ad)
+        beaten = builder.fcmp_ordered(">", score, held_score)
+        builder.store(extreme(">", heir_score, held_score), top_score)
+        builder.store(builder.select(beaten, heir, held), top_ad)
+        heir_score, heir = extreme("<", held_score, score), builder.select(beaten, held, ad)
