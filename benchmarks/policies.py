@@ -23,7 +23,9 @@ OTHERS = {
 def metrics_of(market):
     """By arm."""
     spec = spec_of("policies", 28, source=market, ads=10_000, searches_per_day=100_000)
-    everyone, close = (spec.changed(arms=arms, report={"cuped": False}) for arms in (CLOSE | OTHERS, CLOSE))
+    # Else the tuned arm's n_th would say what is cold, for every arm's metrics and promotion gate.
+    report = {"cuped": False, "n_th": spec.report.n_th}
+    everyone, close = (spec.changed(arms=arms, report=report) for arms in (CLOSE | OTHERS, CLOSE))
     first = rerun_seeds(everyone, range(1, 5))
     both = rerun_seeds(close, range(5, 9)) + first
     arms = summary(everyone, first)["arms"] | summary(close, both)["arms"]
