@@ -13,7 +13,7 @@ from exploration.config.spec import POLICIES, Spec, policy_class
 from exploration.config.traffic import TrafficSettings
 from exploration.errors import UserError, suggestion
 
-DEFAULT_NAME = "cold-ads"
+DEFAULT_NAME = "my-experiment"  # not the name in `init`'s spec, which may have been edited and run
 _SPEC_KEYS = ("name", "days", "seed", "model", "learning", "daily", "approve", "shards")
 _RULES = ("type", "enum", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _LARGEST_IN_BROWSER = 2**53
@@ -103,7 +103,7 @@ def _policy() -> dict[str, dict]:
     kinds = {name: policy_class(name) for name in POLICIES if name != "oracle"}
     fields: dict[str, dict] = {
         "policy": {
-            "default": "ucb",
+            "default": "voi",
             "title": "Policy",
             "description": "What the arm `explore` does, beside an arm `control` that does not explore.",
             "type": "string",
@@ -120,7 +120,9 @@ def _parameter(key: str, takers: Mapping[str, type[Section]]) -> dict[str, Any]:
     """Left empty, it takes each policy's own default, which may be one that the box cannot hold."""
     field = _field(next(iter(takers.values())), key, title=key)
     defaults = {name: kind.model_fields[key].default for name, kind in takers.items() if name != "none"}
-    listed = ", ".join(f"{default} for {name}" for name, default in defaults.items())
+    listed = ", ".join(
+        f"{'unset' if value is None else value} for {name}" for name, value in defaults.items()
+    )
     field["description"] = f"{field['description']} Default: {listed}.".strip()
     if field["type"] == "boolean" and len(set(defaults.values())) == 1:
         return field

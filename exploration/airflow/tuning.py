@@ -8,7 +8,7 @@ from exploration.config.section import parse_toml
 from exploration.config.spec import Spec
 
 _LINK = "Trials in MLflow"
-_EXAMPLE = 'name = "cold-ads"\n\n[arms.control]\npolicy = "none"\n\n[arms.explore]\npolicy = "ucb"\n'
+_EXAMPLE = 'name = "cold-ads"\n\n[arms.control]\npolicy = "none"\n\n[arms.explore]\npolicy = "voi"\n'
 
 
 def params() -> dict[str, Param]:

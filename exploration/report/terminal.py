@@ -70,11 +70,13 @@ def _table(arms: dict[str, Report]) -> Table:
 
 
 def _curves(arms: dict[str, Report]) -> Table:
-    last = min(len(arm["cold_fraction"]) for arm in arms.values()) - 1
+    """The curves that `cold_days` is the area under. `compare` has only one kind."""
+    curves = {name: arm.get("own_cold_fraction", arm["cold_fraction"]) for name, arm in arms.items()}
+    last = min(map(len, curves.values())) - 1
     days = sorted({round(last * point / (_POINTS - 1)) for point in range(_POINTS)})
     table = _empty_table("f(t), day", [str(day) for day in days])
-    for name, arm in arms.items():
-        table.add_row(_plain(name), *(f"{arm['cold_fraction'][day]:.3f}" for day in days))
+    for name, curve in curves.items():
+        table.add_row(_plain(name), *(f"{curve[day]:.3f}" for day in days))
     return table
 
 

@@ -64,11 +64,13 @@ def interval_note(report: Report) -> str:
 
 def kept_models(models: list[Report]) -> list[str]:
     """Notes on the trainings after which the previous model stayed in service."""
-    kept = [training for training in models if training["decision"] != "promoted"]
+    kept: dict[tuple[int, str], list[str]] = {}
+    for training in models:
+        if training["decision"] != "promoted":
+            kept.setdefault((training["day"], training["reason"].rstrip(".")), []).append(training["arm"])
     notes = [
-        f"The previous model stayed after day {training['day']} ({training['arm']}): "
-        f"{training['reason'].rstrip('.')}."
-        for training in kept[-_RECENT_TRAININGS:]
+        f"The previous model stayed after day {day} ({', '.join(arms)}): {reason}."
+        for (day, reason), arms in list(kept.items())[-_RECENT_TRAININGS:]
     ]
     if earlier := len(kept) - len(notes):
         notes.append(f"It also stayed after {counted(earlier, 'earlier training')}, listed with the models.")

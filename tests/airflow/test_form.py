@@ -17,15 +17,15 @@ def filled(**conf):
 
 
 def test_the_defaults_are_the_specs_own():
-    arms = {"control": {}, "explore": {"policy": "ucb"}}
-    assert filled() == Spec.parse({"name": "cold-ads", "arms": arms})
+    arms = {"control": {}, "explore": {"policy": "voi"}}
+    assert filled() == Spec.parse({"name": "my-experiment", "arms": arms})
 
 
 def test_fields_reach_the_spec():
-    spec = filled(name="x", days=3, searches_per_day=50, market="thin", epsilon=0, alpha=30, daily=True)
+    spec = filled(name="x", days=3, searches_per_day=50, market="thin", epsilon=0, boosts=30, daily=True)
     assert (spec.name, spec.days, spec.daily) == ("x", 3, True)
     assert (spec.traffic.source, spec.traffic.searches_per_day) == ("thin", 50)
-    assert spec.arms["explore"].parameters == {"epsilon": 0, "alpha": 30}
+    assert spec.arms["explore"].parameters == {"epsilon": 0, "boosts": 30}
     assert filled(source=" my-log ").traffic.source == "my-log"
 
 

@@ -43,6 +43,12 @@ def test_the_table_needs_only_the_common_keys(bare, capsys):
         assert expected in printed
 
 
+def test_the_table_shows_the_curve_that_days_cold_is_worked_out_from(bare, capsys):
+    bare["arms"]["explore"]["own_cold_fraction"] = [1.0, 0.993]
+    terminal.show(bare)
+    assert "0.993" in capsys.readouterr().out
+
+
 def test_the_page_and_the_csv_need_no_more(bare):
     assert "+0.20% to +2.00%" in html.render(bare)
     assert "explore,overall,,rpm,7000311,250120,51.2,0.011" in files.as_csv(bare)
@@ -102,8 +108,9 @@ def test_a_file_that_cannot_be_written_is_named(tmp_path):
 def test_says_when_the_previous_model_stayed():
     models = [
         {"day": 1, "arm": "explore", "decision": "promoted", "reason": "Better."},
+        {"day": 2, "arm": "control", "decision": "skipped", "reason": "The day had no clicks."},
         {"day": 2, "arm": "explore", "decision": "skipped", "reason": "The day had no clicks."},
     ]
     assert wording.kept_models(models) == [
-        "The previous model stayed after day 2 (explore): The day had no clicks."
+        "The previous model stayed after day 2 (control, explore): The day had no clicks."
     ]
