@@ -62,10 +62,7 @@ def tune(
         fresh = range(spec.seed + seeds, spec.seed + seeds + fresh_seeds)
         finalists = {trial.number: trial.parameters for trial in (*ranked, tried[0])}
         confirmation, confirmed = _evaluate(spec, arm, finalists, fresh)
-        winner = next(
-            (confirmed[trial.number] for trial in (*ranked, tried[0]) if not confirmed[trial.number].excess),
-            None,
-        )
+        winner = first_confirmed([confirmed[trial.number] for trial in ranked], confirmed[0])
         summary = _summary(spec.report, winner, confirmed[0])
         written = _written(spec, arm, winner) if winner else None
         page = drawing.render(spec.name, confirmation["evidence"], summary, tried, winner and winner.number)
@@ -74,6 +71,12 @@ def tune(
         tags = final.tags | {"summary": summary}
         tracked.record(replace(final, name=f"confirmation of {final.name}", tags=tags, files=files))
         return Tuned(summary, tried, confirmation, written, page, tracked.id)
+
+
+def first_confirmed(finalists: list[Trial], own: Trial) -> Trial | None:
+    """In the search's order: taking the best on the fresh seeds would make their figure too good."""
+    kept = (trial for trial in (*finalists, own) if not trial.excess)
+    return next((trial for trial in kept if own.excess or trial.gain >= own.gain), None)
 
 
 def _arm_to_tune(spec: Spec, arm: str | None) -> str:
@@ -144,13 +147,14 @@ def _summary(settings: ReportSettings, winner: Trial | None, own: Trial) -> str:
     if winner is None:
         return "No finalist kept to the guardrails on fresh seeds. Try more trials, or hold_nfp."
     result = f"on fresh seeds, {LABELS[goal]} moved {winner.lifts[goal]:+.2%} within the guardrails"
+    caveat = "" if winner.gain > 0 else " That is no better than control."
     if winner is own:
-        return f"The spec's own settings won: {result}."
+        return f"The spec's own settings won: {result}.{caveat}"
     values = ", ".join(f"{name} = {value:g}" for name, value in winner.parameters.items())
     breach = ", which break them" if own.excess else ""
     return (
         f"Trial {winner.number} won ({values}): {result}, "
-        f"against {own.lifts[goal]:+.2%} for the spec's own settings{breach}."
+        f"against {own.lifts[goal]:+.2%} for the spec's own settings{breach}.{caveat}"
     )
 
 

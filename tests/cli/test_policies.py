@@ -6,6 +6,8 @@ import tomli_w
 from scipy import stats
 
 from exploration.config.spec import Spec
+from exploration.pipeline.tuning import first_confirmed
+from exploration.report.tuning import Trial
 from exploration.tracking import store
 
 TRAFFIC = {"source": "thin", "searches_per_day": 20_000, "ads": 1000, "warmup_days": 2}
@@ -54,6 +56,21 @@ def test_only_compare_runs_the_oracle(cli, tmp_path):
     assert "exploration compare" in cli("run", spec, code=2).stderr
     assert "An interval needs two seeds" in cli("compare", spec, "--seeds", 1).stdout
     assert "--seeds should be from 1" in cli("compare", spec, "--seeds", 0, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("finalists", "own", "winner"),
+    [
+        ([(2, 0), (3, 0)], (1, 0), 1),
+        ([(0, 0), (3, 0.1), (2, 0)], (1, 0), 3),
+        ([(0, 0), (3, 0.1)], (1, 0), 0),
+        ([(0, 0)], (1, 0.1), 1),
+        ([(3, 0.1)], (1, 0.1), None),
+    ],
+)
+def test_a_finalist_wins_only_if_fresh_seeds_bear_it_out(finalists, own, winner):
+    own, *finalists = (Trial(n, {}, {}, 0, *result) for n, result in enumerate([own, *finalists]))
+    assert getattr(first_confirmed(finalists, own), "number", None) == winner
 
 
 def test_tune_writes_a_better_spec_that_keeps_the_guardrails(cli, tmp_path):
