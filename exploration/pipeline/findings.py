@@ -1,5 +1,6 @@
 """What an experiment's report should say of the log behind it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection
@@ -13,6 +14,8 @@ class Findings(NamedTuple):
     """The columns of the totals that the log cannot fill, each with the reason."""
     details: dict[str, Any]
     """Further keys of the report's JSON."""
+    logged: Sequence[dict[str, int]] = ()
+    """The log's own totals for each day that is replayed."""
 
     @classmethod
     def none(cls) -> Self:

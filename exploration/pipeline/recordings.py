@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from exploration.analysis import fidelity
 from exploration.click_model.offline import Impressions
 from exploration.config.auction import Auction
 from exploration.config.spec import Spec
@@ -105,9 +106,10 @@ def open_recorded(spec: Spec, log: Log) -> RecordedSource:
         history = {day: observed.history(rows, when, known, spec) for day, when in dates.items() if day <= 0}
     result = agreement.result()
     lacks = [gap.sentence for name, gap in gaps(log.counts).items() if name == "user_id"]
-    findings = Findings([*sentences(result), *lacks, *oddities(rows.days)], {}, {"agreement": result})
-    assumptions = [*_about_searches(spec, rows, dates), *about_clicks]
     replayed = [when for day, when in dates.items() if day > 0]
+    logged = [{name: rows.days[when][name] for name in fidelity.TOTALS} for when in replayed]
+    findings = Findings([*sentences(result), *lacks, *oddities(rows.days)], {}, {"agreement": result}, logged)
+    assumptions = [*_about_searches(spec, rows, dates), *about_clicks]
     return RecordedSource(spec, assumptions, findings, known, truth, replayed, auctions, history)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from exploration.analysis import Report, Study, Tally, report_on
+from exploration.analysis import Report, Study, Tally, fidelity, report_on
 from exploration.config.environment import Environment
 from exploration.errors import UserError
 from exploration.pipeline import experiments
@@ -29,6 +29,9 @@ def summarise(connection: Connection, experiment: Experiment, day: int) -> str:
     ]
     report = report_on(tally) | findings.details
     report |= {"models": models, "spec": experiment.spec.model_dump(mode="json")}
+    if logged := fidelity.logged_metrics(findings.logged[:day]):
+        report["logged"] = logged
+        report["notes"].append(fidelity.note(logged, report["arms"][report["control"]]))
     report["notes"] += wording.kept_models(models)
     results.save(connection, experiment.id, report)
     results.save_tally(connection, experiment.id, tally)

@@ -98,6 +98,13 @@ def test_the_logs_own_searches_are_replayed_after_its_real_history(origin):
     report = reports.finished("again")
     assert report["agreement"]["pages"] == 1
     assert any("logged page on 100% of" in note for note in report["notes"])
+    [(ad_load,)] = sql("""
+        SELECT count(position)::float / count(DISTINCT search_id) FROM exploration.log_rows
+        WHERE log = 'origin-log'
+            AND date > (SELECT max(date) - 2 FROM exploration.log_days WHERE log = 'origin-log')""")
+    assert report["logged"]["ad_load"] == pytest.approx(ad_load)
+    gap = report["arms"]["control"]["metrics"]["ad_load"]["value"] / ad_load - 1
+    assert any(f"Ad load {gap:+.0%}" in note for note in report["notes"])
     assert any("Clicks are simulated" in each for each in report["assumptions"])
     with pytest.raises(UserError, match=r"days is 3, but .* has 2 to replay"):
         experiments.start(replay_of(days=3, shards=2))
