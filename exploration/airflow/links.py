@@ -9,6 +9,8 @@ from airflow.sdk import BaseOperatorLink
 
 from exploration.services import mlflow_server
 
+_MODEL_TRAINING = "workflowType=machine_learning"  # MLflow's other view, its default, hides runs
+
 
 def mlflow_url() -> str | None:
     """Where a browser finds MLflow, which may not be where the tasks do."""
@@ -36,4 +38,4 @@ class MlflowLink(BaseOperatorLink):
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         url, page = mlflow_url(), getattr(operator, "mlflow_pages", {}).get(self.name)
-        return f"{url}/#/{page}" if url and page else ""
+        return f"{url}/#/{page}{'&' if '?' in page else '?'}{_MODEL_TRAINING}" if url and page else ""

@@ -20,7 +20,8 @@ def up() -> None:
     connect()  # A database that cannot be used is better refused here than in every task.
     stack.up(announce=lambda message: typer.echo(message, err=True))
     _show(stack.status())
-    print("\nLog in to Airflow and trigger run_experiment. `exploration down` stops everything.")
+    print("\nLog in to Airflow and trigger run_experiment. In MLflow, choose Model training to see the runs.")
+    print("`exploration down` stops everything.")
 
 
 @app.command()

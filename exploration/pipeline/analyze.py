@@ -55,11 +55,21 @@ def analyze(source: Path | str, test: BucketTest, options: ReadOptions | None = 
             test.isolated,
             test.settings,
             log.catalog,
-            assumptions=[] if test.shares else ["The arms were planned with equal shares (see --shares)."],
+            assumptions=_assumed(test),
             notes=log.notes,
             unsupported=log.unsupported,
         )
         return report_on(Tally.of(study, enumerate(log.days(), 1 - len(before))))
+
+
+def _assumed(test: BucketTest) -> list[str]:
+    unless_told = {
+        "The arms were planned with equal shares (see --shares).": test.shares,
+        "The arms shared their counters and model. If not, the intervals are too narrow (see --isolated).": (
+            test.isolated
+        ),
+    }
+    return [assumption for assumption, told in unless_told.items() if not told]
 
 
 def _arms_from(log: Observed, start: date) -> list[str]:

@@ -71,7 +71,7 @@ def _table(arms: dict[str, Report]) -> Table:
 
 def _curves(arms: dict[str, Report]) -> Table:
     """The curves that `cold_days` is the area under. `compare` has only one kind."""
-    curves = {name: arm.get("own_cold_fraction", arm["cold_fraction"]) for name, arm in arms.items()}
+    curves = {name: arm.get("own_cold_fraction") or arm["cold_fraction"] for name, arm in arms.items()}
     last = min(map(len, curves.values())) - 1
     days = sorted({round(last * point / (_POINTS - 1)) for point in range(_POINTS)})
     table = _empty_table("f(t), day", [str(day) for day in days])
