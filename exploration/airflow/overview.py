@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from exploration.pipeline.experiments import Experiment
 
-HEADLINES = ("rpm", "ppc", "ctr", "cy", "nfp")
+HEADLINES = {"cold_days": "Days cold"} | {key: key.upper() for key in ("rpm", "ppc", "ctr", "cy", "nfp")}
 
 
 class Row(NamedTuple):

@@ -72,6 +72,6 @@ def tune(
         print(json.dumps(found | {"trials": [trial._asdict() for trial in tuned.trials]}, indent=2))
         return
     terminal.show(tuned.confirmation)
-    print(f"\n{tuned.summary}\nLearning against cost: {page}")
+    print(f"\nTrial 0 is the spec's own settings.\n{tuned.summary}\nLearning against cost: {page}")
     if written:
         print(f"Run it with: exploration run {written}")

@@ -48,6 +48,8 @@ def status(as_json: Json = False) -> None:
 
 
 def _show(services: dict[str, dict[str, Any]]) -> None:
+    from exploration.config.environment import Environment
+
     airflow, mlflow, database = services["airflow"], services["mlflow"], services["database"]
     login = airflow["url"] and f"{airflow['url']}  user: {airflow['user']}  password: {airflow['password']}"
     for title, service, way_in in (
@@ -56,3 +58,4 @@ def _show(services: dict[str, dict[str, Any]]) -> None:
         ("Postgres", database, database["psql"]),
     ):
         print(f"{title:<10}{_STATES[service['running']]:<10}{way_in or ''}".rstrip())
+    print(f"{'Home':<20}{Environment().home}")

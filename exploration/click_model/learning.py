@@ -93,7 +93,8 @@ class Learning:
             return Contest(PROMOTED, "it is the first model", challenger, new)
         if objection := promotion.objection(new, old, self.spec.gate, n_th):
             return Contest(KEPT, f"the challenger is worse: {objection}", challenger, new, old)
-        return Contest(PROMOTED, "it is no worse than the champion", challenger, new, old)
+        reason = f"it passes the gate: its log loss is {new.log_loss():.5f}, against {old.log_loss():.5f}"
+        return Contest(PROMOTED, reason, challenger, new, old)
 
 
 def _thinned(examples: Columns) -> Columns:

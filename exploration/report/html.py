@@ -78,7 +78,7 @@ def _row(report: Report, settings: ReportSettings, metric: str) -> Row:
             standings[name] = ("good", "Better") if is_better(metric, entry) else _STANDINGS["open"]
     ends = [entry[end] or 0 for entry in entries.values() for end in ("low", "high")]
     reach = min(1.1 * max(map(abs, [*ends, *margins, 0.001])), 2)
-    role = "success" if metric == settings.success else "guardrail" if margins else ""
+    role = "goal" if metric == settings.success else "guardrail" if margins else ""
     return Row(metric, role, reach, margins, standings)
 
 

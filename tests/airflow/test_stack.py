@@ -143,7 +143,7 @@ def test_from_the_form_to_the_report_and_mlflow_in_a_browser(services, api, page
 
     page.get_by_role("link", name="Experiments").click()
     row = frame.get_by_role("row").filter(has_text="from-the-form")
-    for text in ("finished", "1 of 1", arm["verdict"], f"{arm['metrics']['rpm']['lift']:+.1%}"):
+    for text in ("finished", "1 of 1", arm["verdict"], f"{arm['metrics']['rpm']['lift']:+.2%}"):
         expect(row).to_contain_text(text)
     row.get_by_role("link").click()
     expect(frame.locator(".js-plotly-plot svg").first).to_be_visible()
