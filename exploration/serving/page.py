@@ -28,10 +28,10 @@ def decide(candidates: Candidates, policy: Policy) -> Page:
     pctrs = candidates.pctrs.copy()
     if policy.epsilon:
         policy.boost(candidates, explored, pctrs)
-        if not _enforce(candidates.offsets, candidates.pctrs, candidates.blacklisted, explored, pctrs):
-            raise UserError(
-                f"The policy {type(policy).__name__} gave a pCTR that is negative or not a number."
-            )
+    if len(explored) and not _enforce(
+        candidates.offsets, candidates.pctrs, candidates.blacklisted, explored, pctrs
+    ):
+        raise UserError(f"The policy {type(policy).__name__} gave a pCTR that is negative or not a number.")
     return Page(*hold(candidates.offsets, candidates.bids, pctrs, candidates.auction), pctrs, explored)
 
 

@@ -52,7 +52,8 @@ class Ucb(Policy):
                 'alpha = "auto" is worked out from an experiment\'s warm-up. To serve, give a number, '
                 "as in Ucb(alpha=30)."
             )
-        _boost(*self._sampling(candidates), searches, candidates.keys, self.alpha, self.beta, pctrs)
+        if len(searches):
+            _boost(*self._sampling(candidates), searches, candidates.keys, self.alpha, self.beta, pctrs)
 
     def boost_probabilities(self, candidates: Candidates, searches: np.ndarray) -> np.ndarray:
         return _probabilities(*self._sampling(candidates), searches)
