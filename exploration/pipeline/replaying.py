@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -117,10 +118,9 @@ def scores_of(
     from exploration.tracking.workspace import load_model
 
     scopes, trained = experiment.spec.scopes, trainings.of_day(connection, experiment.id, day - 1)
-    counters = [counters_after(connection, experiment, scope, day - 1) for scope in scopes]
-    models = [
-        load_model(trained[scope.serves[0]].registered, trained[scope.serves[0]].champion) for scope in scopes
-    ]
+    # Generators, so that one scope is read while the one before is scored.
+    counters = (counters_after(connection, experiment, scope, day - 1) for scope in scopes)
+    models = (load_model(each.registered, each.champion) for each in (trained[s.serves[0]] for s in scopes))
     with ThreadPoolExecutor(cores()) as pool:
-        scores = pool.map(lambda counts, model: score(catalog, pairs, counts, model), counters, models)
+        scores = pool.map(partial(score, catalog, pairs), counters, models)
         return {scope.name: found for scope, found in zip(scopes, scores, strict=True)}

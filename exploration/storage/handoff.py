@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 import fsspec
@@ -59,15 +60,21 @@ class Handoff:
             yield write
 
     def finish(self, totals: Totals, parts: int) -> None:
-        for name, table in totals.items():
-            with self._writer(name, 0) as writer:
-                writer.write_table(table)
-        manifest = dict.fromkeys(ROWS, parts) | dict.fromkeys(totals, 1)
-        self._files.pipe_file(f"{self._folder}/{_MANIFEST}", json.dumps(manifest).encode())
+        """Writes the totals, in as many parts as the rows, and then the manifest."""
+
+        def write(number: int) -> None:
+            for name, table in totals.items():
+                size = len(table) // parts + 1
+                with self._writer(name, number) as writer:
+                    writer.write_table(table[number * size : (number + 1) * size])
+
+        with ThreadPoolExecutor(parts) as pool:
+            list(pool.map(write, range(parts)))
+        self._files.pipe_file(f"{self._folder}/{_MANIFEST}", json.dumps({"parts": parts}).encode())
 
     def batches(self, name: str) -> Iterator[pa.RecordBatch]:
         try:
-            for number in range(json.loads(self._files.cat_file(f"{self._folder}/{_MANIFEST}"))[name]):
+            for number in range(json.loads(self._files.cat_file(f"{self._folder}/{_MANIFEST}"))["parts"]):
                 with self._files.open(self._path(name, number)) as file:
                     parquet = pq.ParquetFile(file, page_checksum_verification=True)
                     for group in range(parquet.num_row_groups):
