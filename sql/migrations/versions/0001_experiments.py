@@ -141,7 +141,7 @@ def upgrade() -> None:
             day integer NOT NULL,
             step text NOT NULL,
             shard integer NOT NULL,
-            finished_at timestamptz NOT NULL DEFAULT now(),
+            finished_at timestamptz NOT NULL DEFAULT clock_timestamp(),
             PRIMARY KEY (experiment_id, day, step, shard)
         );
 
