@@ -32,7 +32,8 @@ class Level(NamedTuple):
     variance: float
 
     def coec(self, ids: np.ndarray) -> np.ndarray:
-        return ((1 + self.variance * self.clicks) / (1 + self.variance * self.expected))[self.rows(ids)]
+        rows = self.rows(ids)
+        return (1 + self.variance * self.clicks[rows]) / (1 + self.variance * self.expected[rows])
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
         return np.minimum(ids, len(self.ec) - 1)
@@ -82,16 +83,19 @@ def fit(ids: Ids, ec: np.ndarray, clicks: np.ndarray) -> Hierarchy:
     variances = dict.fromkeys(ids, _FIRST_VARIANCE)
     factors = {name: np.ones(len(ec)) for name in crossed}
     rate = (clicks.sum() + 1) / (ec.sum() + 1 / _FIRST_RATE)
-    expected, levels = ec * rate, {}
+    expected = ec * rate
+    levels: dict[str, Level] = {}
 
-    def discount(name: str, variance: float, evidence: np.ndarray) -> np.ndarray | float:
-        return 1 / (1 + variance * np.bincount(ids[name], evidence)[ids[name]]) if name in ids else 1.0
+    def discount(name: str, variance: float, evidence: np.ndarray) -> np.ndarray:
+        if name not in ids:
+            return np.ones(len(ec))
+        return 1 / (1 + variance * np.bincount(ids[name], evidence)[ids[name]])
 
     def estimate(name: str, weights: np.ndarray | float, before: np.ndarray) -> np.ndarray:
         size = ids[name].max(initial=-1) + 2
-        sums = [
-            np.bincount(ids[name], v, size).astype(float) for v in (ec, weights * clicks, weights * before)
-        ]
+        levels.pop(name, None)  # a level of pairs is too large to hold twice
+        evidence = ec, weights * clicks, weights * before
+        sums = [np.bincount(ids[name], values, size).astype(float, copy=False) for values in evidence]
         if name != PAIR or CREATIVE not in ids:
             variances[name] = _variance(sums[1], sums[2])
         levels[name] = Level(sums[0], sums[1], sums[2], variances[name])
@@ -124,21 +128,29 @@ def fit(ids: Ids, ec: np.ndarray, clicks: np.ndarray) -> Hierarchy:
 
 
 def _pair_variance(
-    ids: Ids, creative: Level, weights: np.ndarray | float, expected: np.ndarray, clicks: np.ndarray
+    ids: Ids, creative: Level, weights: np.ndarray, expected: np.ndarray, clicks: np.ndarray
 ) -> float:
     """Judges each pair by its creative's other pairs: a factor fitted to it would hide its spread."""
-    pair_clicks, pair_expected = np.bincount(ids[PAIR], clicks), np.bincount(ids[PAIR], expected)
-    parent, weight = np.zeros(len(pair_clicks), int), np.zeros(len(pair_clicks))
-    parent[ids[PAIR]], weight[ids[PAIR]] = ids[CREATIVE], weights
+    pairs = _sample(np.bincount(ids[PAIR], expected))
+    rows = np.flatnonzero(np.isin(ids[PAIR], pairs))
+    pair = pairs.searchsorted(ids[PAIR][rows])
+    pair_clicks, pair_expected = np.bincount(pair, clicks[rows]), np.bincount(pair, expected[rows])
+    parent, weight = np.zeros(len(pairs), int), np.zeros(len(pairs))
+    parent[pair], weight[pair] = ids[CREATIVE][rows], weights[rows]
     shape = 1 / creative.variance + creative.clicks[parent] - weight * pair_clicks
     scale = 1 / creative.variance + creative.expected[parent] - weight * pair_expected
     return _variance(pair_clicks, pair_expected * shape / scale, 1 / shape)
 
 
+def _sample(expected: np.ndarray) -> np.ndarray:
+    """Enough of the groups with evidence to estimate a variance from."""
+    groups = np.flatnonzero(expected > 0)
+    return groups[:: len(groups) // _MOST_GROUPS + 1].copy()
+
+
 def _variance(clicks: np.ndarray, expected: np.ndarray, explained: np.ndarray | None = None) -> float:
     """The most likely variance of the factors, beyond any `explained`, under the negative binomial."""
-    groups = np.flatnonzero(expected > 0)
-    groups = groups[:: len(groups) // _MOST_GROUPS + 1]
+    groups = _sample(expected)
     clicks, expected = clicks[groups], expected[groups]
     known = np.zeros(len(groups)) if explained is None else explained[groups]
     some = np.flatnonzero(clicks)

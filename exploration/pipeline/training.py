@@ -1,5 +1,6 @@
 """The retrain step: learning, recorded in Postgres and in MLflow."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from hashlib import sha256
@@ -16,12 +17,15 @@ from exploration.click_model.model import Columns
 from exploration.config.environment import cores
 from exploration.config.models import model_label
 from exploration.config.spec import Scope
+from exploration.pipeline import allocator
 from exploration.records import Catalog, Totals
 from exploration.replay.warmup import WarmedUp
 from exploration.storage import catalog, days, snapshots, trainings
 from exploration.storage.experiments import Experiment
 from exploration.storage.trainings import Training
 from exploration.tracking.workspace import Data, Run, Workspace, load_model, workspace
+
+_PAIRS_AT_ONCE = 6_000_000  # over the scopes in memory, which take some 350 bytes a pair
 
 
 def begin(connection: Connection, experiment: Experiment, known: Catalog, warmed: WarmedUp) -> None:
@@ -50,15 +54,21 @@ def retrain(connection: Connection, experiment: Experiment, day: int) -> str:
         learning, holdout = learning.observe(known, totals, scope.learns_from, spec.auction.position_weights)
         return learning.retrain(holdout, spec.report.n_th)
 
-    states = (_load(connection, experiment, scope, before[scope.serves[0]]) for scope in spec.scopes)
-    lines = []
-    with ThreadPoolExecutor(cores()) as pool, workspace(experiment.name, experiment.installation) as tracked:
-        for scope, (learning, contest) in zip(spec.scopes, pool.map(learn, spec.scopes, states), strict=True):
+    def together(scopes: list[Scope]) -> Iterator[str]:
+        states = (_load(connection, experiment, scope, before[scope.serves[0]]) for scope in scopes)
+        for scope, (learning, contest) in zip(scopes, pool.map(learn, scopes, states), strict=True):
             business = _business(totals, [list(spec.shares).index(arm) for arm in scope.serves])
             champion = before[scope.serves[0]].champion
             training = _track(tracked, experiment, known, day, scope, learning, contest, champion, business)
             _save(connection, experiment, scope, learning, training)
-            lines.append(f"{scope.name} will serve version {training.champion} ({contest.reason})")
+            yield f"{scope.name} will serve version {training.champion} ({contest.reason})"
+
+    at_once = _PAIRS_AT_ONCE // (len(known.pair_ad) + 1) or 1
+    lines: list[str] = []
+    with ThreadPoolExecutor(cores()) as pool, workspace(experiment.name, experiment.installation) as tracked:
+        for first in range(0, len(spec.scopes), at_once):
+            lines += together(spec.scopes[first : first + at_once])
+            allocator.release()
     if not spec.approve:
         crown(connection, experiment, day)
     return f"Retrained after day {day}: {'; '.join(lines)}."

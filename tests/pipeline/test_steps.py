@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from exploration.errors import UserError
-from exploration.pipeline import experiments, overruling, reports, steps
+from exploration.pipeline import experiments, overruling, reports, steps, training
 from exploration.pipeline.connection import connect
 from exploration.pipeline.memory import rerun
 from exploration.storage import days
@@ -53,6 +53,12 @@ def test_postgres_holds_what_the_same_spec_gives_in_memory(plain):
             assert ordered(
                 {name: days.read_totals(connection, plain.id, day, name) for name in totals}
             ) == ordered(totals)
+
+
+def test_retraining_one_arm_at_a_time_changes_nothing(plain, monkeypatch):
+    monkeypatch.setattr(training, "_PAIRS_AT_ONCE", 1)
+    run(small("in-turn"))
+    assert fingerprint("in-turn") == fingerprint("plain")
 
 
 def test_the_views_give_the_reports_metrics(plain):
