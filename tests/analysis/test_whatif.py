@@ -76,7 +76,7 @@ class World:
         ledger = Ledger(self.catalog, self.auction, 1)
         for seed in range(1000, 1060):
             ledger.add(self.served(policy, seed, 20_000))
-        sums = ledger.totals()["query_totals"].to_pandas().sum()
+        sums = ledger.close()["query_totals"].to_pandas().sum()
         return {key: m.scale * sums[m.numerator] / sums[m.denominator] for key, m in METRICS.items()}
 
     def logged(self, seed=0, policy=LOGGING, sampling="bid", r_max=None, count=10_000):
