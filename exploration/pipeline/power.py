@@ -2,9 +2,11 @@
 
 from exploration.analysis import Report, Study, Tally, report_on
 from exploration.analysis.power import plan
+from exploration.config.environment import cores
 from exploration.config.spec import Spec
 from exploration.errors import UserError
 from exploration.pipeline.memory import rerun
+from exploration.pipeline.sources import open_source
 
 
 def days_needed(spec: Spec, lift: float, power: float, pilot_days: int) -> Report:
@@ -14,8 +16,9 @@ def days_needed(spec: Spec, lift: float, power: float, pilot_days: int) -> Repor
         raise UserError(f"--lift is a fraction between -1 and 1 other than 0 (0.01 is 1%), not {lift:g}.")
     if not 0.5 <= power < 1:
         raise UserError(f"--power is a probability from 0.5 to below 1, not {power:g}.")
-    tally, pilot = Tally(Study.of(spec)), []
-    for day, totals in rerun(spec.changed(days=pilot_days)):
+    source = open_source(spec.changed(days=pilot_days))
+    tally, pilot = Tally(Study.of(source.spec, source.evidence)), []
+    for day, totals in rerun(source.spec, source, cores()):
         tally.add(day, totals)
         if day > 0:
             pilot.append(report_on(tally))

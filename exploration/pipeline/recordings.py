@@ -87,8 +87,8 @@ def obstacle(log: Log) -> str | None:
 def days_to_replay(spec: Spec, available: int) -> int:
     if "days" in spec.model_fields_set and spec.days > available:
         raise UserError(
-            f"days is {spec.days}, but the log {spec.traffic.source!r} has {available} to replay after its "
-            f"warm-up (traffic.warmup_days). {_INSTEAD}"
+            f"{spec.days} days were asked for, but the log {spec.traffic.source!r} has {available} to replay "
+            f"after its warm-up (traffic.warmup_days). {_INSTEAD}"
         )
     return min(spec.days, available)
 

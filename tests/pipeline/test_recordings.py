@@ -14,6 +14,7 @@ from exploration.pipeline.connection import connect
 from exploration.pipeline.importing import import_log
 from exploration.pipeline.memory import rerun
 from exploration.pipeline.own_log import export_log
+from exploration.pipeline.power import days_needed
 from exploration.pipeline.recordings import check_auction
 from exploration.pipeline.sources import open_source
 from exploration.pipeline.whatif import Question, ask
@@ -106,8 +107,12 @@ def test_the_logs_own_searches_are_replayed_after_its_real_history(origin):
     gap = report["arms"]["control"]["metrics"]["ad_load"]["value"] / ad_load - 1
     assert any(f"Ad load {gap:+.0%}" in note for note in report["notes"])
     assert any("Clicks are simulated" in each for each in report["assumptions"])
-    with pytest.raises(UserError, match=r"days is 3, but .* has 2 to replay"):
+    with pytest.raises(UserError, match=r"3 days were asked for, but .* has 2 to replay"):
         experiments.start(replay_of(days=3, shards=2))
+
+
+def test_a_plan_from_a_log_is_labelled_fitted(origin):
+    assert days_needed(replay_of(), 0.02, 0.8, pilot_days=2)["evidence"] == "fitted"
 
 
 def test_pessimism_lowers_the_ads_that_were_never_shown_and_spares_the_known(origin):
