@@ -19,7 +19,7 @@ from exploration.records import Catalog, Served, Totals
 from exploration.replay import recorded
 from exploration.replay.ledger import Ledger
 from exploration.replay.recording import Auctions, Recording
-from exploration.storage import catalog, days, experiments, snapshots
+from exploration.storage import catalog, days, experiments, snapshots, trainings
 from exploration.storage.experiments import Experiment
 from exploration.storage.handoff import Handoff
 
@@ -75,9 +75,8 @@ def rewind(connection: Connection, experiment: Experiment, day: int) -> Experime
     """Discards that day and all that was computed after it. From day 0, that is the warm-up too."""
     before = snapshots.load_json(connection, experiment.id, "taken", day - 1)
     catalog.cut(connection, experiment.id, before["catalog"] if before else catalog.sizes(recorded.EMPTY))
-    files = snapshots.load_json(connection, experiment.id, "files", 0)
-    experiments.rewind(connection, experiment.id, day)
-    snapshots.save_json(connection, experiment.id, "files", 0, files)  # the log still holds their rows
+    # The log still holds the files' rows, and a person's decisions stand.
+    experiments.rewind(connection, experiment.id, day, keep=["files", trainings.ROLLBACKS])
     days.drop(connection, [p for p in days.partitions(connection, experiment.id) if p.day >= day or not day])
     Handoff(experiment.token).clear()
     return experiments.get(connection, experiment.name)

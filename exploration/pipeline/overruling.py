@@ -38,7 +38,9 @@ def roll_back(name: str, arm: str | None = None, version: int | None = None) -> 
         latest = trainings.of_day(connection, experiment.id, day)
         # Arms that share a model go back together.
         wanted = [t for t in latest.values() if arm is None or t.registered == latest[arm].registered]
-        return _apply(connection, experiment, day, [_rolled_back(t, history, version) for t in wanted])
+        changed = [_rolled_back(training, history, version) for training in wanted]
+        trainings.remember_rollbacks(connection, experiment.id, changed)
+        return _apply(connection, experiment, day, changed)
 
 
 def _rolled_back(current: Training, history: list[Training], version: int | None) -> Training:

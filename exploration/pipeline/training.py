@@ -49,6 +49,7 @@ def retrain(connection: Connection, experiment: Experiment, day: int) -> str:
         name: read(name) for name in ("outcomes", "query_totals")
     }
     before = trainings.of_day(connection, experiment.id, day - 1)
+    rolled_back = {t.arm: t for t in trainings.rollbacks(connection, experiment.id) if t.day == day}
 
     def learn(scope: Scope, learning: Learning) -> tuple[Learning, Contest]:
         learning, holdout = learning.observe(known, totals, scope.learns_from, spec.auction.position_weights)
@@ -60,8 +61,12 @@ def retrain(connection: Connection, experiment: Experiment, day: int) -> str:
             business = _business(totals, [list(spec.shares).index(arm) for arm in scope.serves])
             champion = before[scope.serves[0]].champion
             training = _track(tracked, experiment, known, day, scope, learning, contest, champion, business)
+            if chosen := rolled_back.get(scope.serves[0]):  # the day is being restated
+                training = training._replace(
+                    champion=chosen.champion, decision=chosen.decision, reason=chosen.reason
+                )
             _save(connection, experiment, scope, learning, training)
-            yield f"{scope.name} will serve version {training.champion} ({contest.reason})"
+            yield f"{scope.name} will serve version {training.champion} ({training.reason})"
 
     at_once = _PAIRS_AT_ONCE // (len(known.pair_ad) + 1) or 1
     lines: list[str] = []

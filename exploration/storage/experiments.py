@@ -99,11 +99,13 @@ def set_day(connection: Connection, experiment_id: int, day: int) -> None:
     execute(connection, "UPDATE experiments SET day = :day WHERE id = :id", id=experiment_id, day=day)
 
 
-def rewind(connection: Connection, experiment_id: int, day: int) -> None:
-    """Back to before `day` began. Day 0 is the warm-up."""
-    for table in ("steps", "trainings", "snapshots", "reports"):
-        query = f"DELETE FROM {table} WHERE experiment_id = :id AND (day >= :day OR :day = 0)"
-        execute(connection, query, id=experiment_id, day=day)
+def rewind(connection: Connection, experiment_id: int, day: int, keep: list[str]) -> None:
+    """Back to before `day` began, but for the snapshots named in `keep`. Day 0 is the warm-up."""
+    later = "experiment_id = :id AND (day >= :day OR :day = 0)"
+    for table in ("steps", "trainings", "reports"):
+        execute(connection, f"DELETE FROM {table} WHERE {later}", id=experiment_id, day=day)
+    query = f"DELETE FROM snapshots WHERE {later} AND name != ALL(:keep)"
+    execute(connection, query, id=experiment_id, day=day, keep=keep)
     set_day(connection, experiment_id, max(day - 1, 0))
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from exploration.storage import snapshots
 from exploration.storage.database import execute
 
 
@@ -21,6 +22,7 @@ class Training(NamedTuple):
     reason: str
 
 
+ROLLBACKS = "rollbacks"
 _COLUMNS = ", ".join(Training._fields)
 
 
@@ -43,3 +45,12 @@ def history(connection: Connection, experiment_id: int) -> list[Training]:
 def of_day(connection: Connection, experiment_id: int, day: int) -> dict[str, Training]:
     """By arm."""
     return {training.arm: training for training in history(connection, experiment_id) if training.day == day}
+
+
+def rollbacks(connection: Connection, experiment_id: int) -> list[Training]:
+    """Kept apart from the history, which is discarded when a live day is restated."""
+    return [Training(*row) for row in snapshots.load_json(connection, experiment_id, ROLLBACKS, 0) or ()]
+
+
+def remember_rollbacks(connection: Connection, experiment_id: int, new: list[Training]) -> None:
+    snapshots.save_json(connection, experiment_id, ROLLBACKS, 0, rollbacks(connection, experiment_id) + new)

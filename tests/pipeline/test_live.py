@@ -10,7 +10,7 @@ import pytest
 
 from exploration.config.spec import Spec
 from exploration.errors import NotYet, UserError
-from exploration.pipeline import experiments, logs, reports, steps
+from exploration.pipeline import experiments, logs, overruling, reports, steps
 from exploration.pipeline.analyze import BucketTest, analyze
 from exploration.pipeline.exporting import export
 from exploration.pipeline.own_log import export_log
@@ -105,6 +105,23 @@ def test_late_rows_restate_their_day_and_give_a_clean_runs_result(drop, tmp_path
     run(spec)
     assert outcome("late", tmp_path) == outcome("served", tmp_path)
     assert logs.get("late~live").duplicates == ((first["click"] == "1") & ~late).sum()
+
+
+def test_a_rollback_outlasts_the_restating_of_its_day(drop, tmp_path):
+    spec, folder = watching("overruled", tmp_path / "drop"), tmp_path / "drop"
+    first = read(drop / f"{DATES[0]}.csv")
+    first.assign(click="0").to_csv(folder / "1.csv", index=False)
+    for when in DATES[1:]:
+        shutil.copy(drop / f"{when}.csv", folder)
+    run(spec)
+    overruling.roll_back("overruled", version=1)
+    before = reports.finished("overruled")["models"][-1]
+    first.to_csv(folder / "1-late.csv", index=False)
+    run(spec)
+    after = reports.finished("overruled")["models"][-1]
+    assert after["run_id"] != before["run_id"]
+    assert (after["day"], after["decision"]) == (3, "rolled back")
+    assert export("overruled", tmp_path / "export")["arms"]["explore"]["model"].endswith("/1")
 
 
 def test_a_pre_period_that_arrives_late_redoes_the_warm_up(drop, tmp_path):
