@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from benchmarks.days import described, seconds_of, spec_of, timed
+from benchmarks.days import ARMS, described, seconds_of, spec_of, timed
 from benchmarks.peers import VowpalWabbit
 from exploration.pipeline import experiments, replaying, steps
 from exploration.pipeline.connection import connect
@@ -17,10 +17,10 @@ SEARCHES = 1_000_000
 SPEC = spec_of("cycle", 3, searches_per_day=SEARCHES)
 
 
-def whole_day():
-    last = timed(SPEC)[SPEC.days]
+def whole_day(spec):
+    last = timed(spec)[spec.days]
     rate, peer = SEARCHES / sum(last.values()), VowpalWabbit(np.random.default_rng(0)).searches_per_second()
-    print(f"a whole day: {described(last)}")
+    print(f"a whole day of {spec.arms['explore'].policy}: {described(last)}")
     print(f"{rate:,.0f} searches a second; Vowpal Wabbit {peer:,.0f}; ratio {rate / peer:.0f}")
 
 
@@ -71,11 +71,14 @@ def disk(experiment, day):
 
 
 def main():
-    whole_day()
+    whole_day(SPEC)
     experiment = experiments.start(SPEC.changed(days=SPEC.days + 1))
     replay_on_cores(experiment, SPEC.days + 1)
     log_beside_copy(experiment, SPEC.days + 1)
     disk(experiment, SPEC.days)
+    experiments.delete(SPEC.name)
+    whole_day(SPEC.changed(arms=ARMS | {"explore": {"policy": "voi"}}))
+    disk(experiments.get(SPEC.name), SPEC.days)
     experiments.delete(SPEC.name)
 
 
