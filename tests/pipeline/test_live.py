@@ -108,20 +108,20 @@ def test_late_rows_restate_their_day_and_give_a_clean_runs_result(drop, tmp_path
 
 
 def test_a_rollback_outlasts_the_restating_of_its_day(drop, tmp_path):
-    spec, folder = watching("overruled", tmp_path / "drop"), tmp_path / "drop"
+    spec, folder = watching("withdrawn", tmp_path / "drop"), tmp_path / "drop"
     first = read(drop / f"{DATES[0]}.csv")
     first.assign(click="0").to_csv(folder / "1.csv", index=False)
     for when in DATES[1:]:
         shutil.copy(drop / f"{when}.csv", folder)
     run(spec)
-    overruling.roll_back("overruled", version=1)
-    before = reports.finished("overruled")["models"][-1]
+    overruling.roll_back("withdrawn", version=1)
+    before = reports.finished("withdrawn")["models"][-1]
     first.to_csv(folder / "1-late.csv", index=False)
     run(spec)
-    after = reports.finished("overruled")["models"][-1]
+    after = reports.finished("withdrawn")["models"][-1]
     assert after["run_id"] != before["run_id"]
     assert (after["day"], after["decision"]) == (3, "rolled back")
-    assert export("overruled", tmp_path / "export")["arms"]["explore"]["model"].endswith("/1")
+    assert export("withdrawn", tmp_path / "export")["arms"]["explore"]["model"].endswith("/1")
 
 
 def test_a_pre_period_that_arrives_late_redoes_the_warm_up(drop, tmp_path):
